@@ -1,0 +1,44 @@
+import os
+
+import pytest
+
+from support.box import Box, scrubbed_environment
+from support.model_server import ModelServer
+
+MACHINE_ENVIRONMENT = dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def environment(tmp_path_factory, monkeypatch):
+    """Every test starts from a scrubbed environment and a scratch home."""
+    scrubbed = scrubbed_environment(tmp_path_factory.mktemp("home"))
+    for name in list(os.environ):
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
+    for name, value in scrubbed.items():
+        monkeypatch.setenv(name, value)
+    return scrubbed
+
+
+@pytest.fixture
+def machine():
+    """The variables as pytest found them, for finding toolchains and the package index."""
+    return MACHINE_ENVIRONMENT
+
+
+@pytest.fixture
+def box(tmp_path, environment):
+    return Box(tmp_path / "project", environment)
+
+
+@pytest.fixture
+def model(box):
+    """A scripted model, which the box's commands use."""
+    server = ModelServer()
+    box.env |= {
+        "MDOS_MODEL": "openai/scripted",
+        "MDOS_BASE_URL": server.url,
+        "OPENAI_API_KEY": "dummy-key-for-tests",
+    }
+    yield server
+    server.close()

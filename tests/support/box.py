@@ -1,0 +1,98 @@
+"""A scratch home and project, with the real command line run in them."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+MDOS = [sys.executable, "-m", "mdos"]
+
+
+def scrubbed_environment(home):
+    """All that a test's processes get: nothing of the machine's keys, settings or home."""
+    home.mkdir(parents=True, exist_ok=True)
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+    )
+    path = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin:/usr/bin:/bin"])
+    return {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8"}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(0.01)
+
+
+class Box:
+    """`root` is both the project and a bare workspace. `env` is what its commands get."""
+
+    def __init__(self, root, env):
+        self.root, self.env = root, dict(env)
+        self.write("SOUL.md", "Be careful.\n")
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).removeprefix("\n"))
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text()
+
+    def has(self, name):
+        return os.path.lexists(self.root / name)
+
+    def sh(self, command):
+        """Run a command as the user would, outside mdos."""
+        return subprocess.run(
+            ["bash", "-ec", command],
+            cwd=self.root,
+            env=self.env,
+            check=True,
+            capture_output=True,
+            text=True,
+        ).stdout
+
+    def commit(self):
+        self.write(".gitignore", "STATE/\nLOGS/\nmemory/\nSKILLS_INDEX.md\n__pycache__/\ndist/\n")
+        self.sh("git init -q . && git add -A && git commit -qm start")
+
+    def spawn(self, *arguments, cwd=None, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [*MDOS, *map(str, arguments)],
+            cwd=cwd or self.root,
+            env=self.env,
+            text=True,
+            **pipes | options,
+        )
+
+    def cli(self, *arguments, stdin="", cwd=None):
+        with self.spawn(*arguments, cwd=cwd) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout=240)
+            finally:
+                process.kill()
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        """The command's `--json` object, with its exit code under `exit`."""
+        finished = self.cli(*arguments, "--json", **options)
+        assert finished.stdout, finished.stderr
+        return {**json.loads(finished.stdout), "exit": finished.returncode}
+
+    def run(self, task, *arguments):
+        """Save `task` as task.md and run it."""
+        self.write("task.md", task)
+        return self.json("run", "task.md", *arguments)
+
+    def events(self, result):
+        journal = self.read(f"LOGS/{result['run']}/events.jsonl")
+        return [json.loads(line) for line in journal.splitlines()]

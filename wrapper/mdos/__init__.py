@@ -1,0 +1,1 @@
+"""mdos: an agent runtime whose operating system is a folder of Markdown."""

@@ -1,0 +1,1 @@
+"""What stands between an action and the machine, and between a claim and a verdict."""

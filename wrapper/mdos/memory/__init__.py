@@ -1,0 +1,1 @@
+"""Memory entries, the daily log, recall and the choice of playbooks."""

@@ -1,0 +1,1 @@
+"""One model protocol, and a file for each route."""

@@ -1,0 +1,83 @@
+"""What every model route offers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from mdos.record.errors import MdosError
+from mdos.record.messages import Message, Usage
+
+MAX_OUTPUT_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as a model sees it. `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """With `tools` the reply should call one; with `schema` it should be that JSON object."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    schema: dict[str, Any] | None = None
+    max_tokens: int = MAX_OUTPUT_TOKENS
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`message.calls` holds the tool calls, however the model spelled them.
+
+    `usage` is None when the provider reported none. `cost_usd` is set only when it reported one.
+    """
+
+    message: Message
+    usage: Usage | None = None
+    truncated: bool = False
+    cost_usd: float | None = None
+
+
+class ProviderError(MdosError):
+    """An attempt failed. It is `maybe_billed` when the provider may have done the work."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.maybe_billed = maybe_billed
+
+
+class WindowExceeded(ProviderError):
+    """The request does not fit the model's window. The caller shortens it and asks again."""
+
+
+class Model(Protocol):
+    """One route to one model. `base_url` is empty for a model that has none."""
+
+    name: str
+    base_url: str
+
+    @property
+    def window(self) -> int:
+        """Tokens of context, as far as is known."""
+
+    def complete(self, request: Request) -> Reply:
+        """Make one attempt, or raise ProviderError."""
+
+    def close(self) -> None: ...
+
+
+Attempt = Callable[[Model, Request], Reply]
+"""Makes one attempt on a model. The budget guard supplies one that reserves and settles."""

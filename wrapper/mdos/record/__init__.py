@@ -1,0 +1,1 @@
+"""Shared types, workspace paths, the journal and the views folded from it."""

@@ -1,0 +1,82 @@
+"""What goes into the gate, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from mdos.record.playbook import Needs
+
+Actor = Literal["model", "script", "check", "probe", "host"]
+
+
+@dataclass(frozen=True)
+class Action:
+    """One use of a tool. `key` names it within its step, so that it is never done twice.
+
+    The changes of a `read_only` action are rolled back.
+    """
+
+    key: str
+    actor: Actor
+    tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    needs: Needs = field(default_factory=Needs)
+    read_only: bool = False
+
+    @property
+    def label(self) -> str:
+        """The command, or the tool with its subject, as a person would name it."""
+        if self.tool == "shell":
+            return str(self.arguments.get("command", "")).strip()
+        subject = next((self.arguments[k] for k in ("path", "url") if k in self.arguments), "")
+        return f"{self.tool} {subject}".strip()
+
+
+@dataclass(frozen=True)
+class Change:
+    """A path's snapshot entry before and after; None where it does not exist."""
+
+    path: str
+    before: str | None = None
+    after: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What an action did.
+
+    `exit` is None when it was refused or cut short. `output` is scrubbed and may be clipped,
+    in which case `log` is the whole of it, relative to the workspace. `changes` are those that
+    stand; `touched` were written with the content that they already had. `blocked` says what
+    to allow or install when the machine, not the work, was why it failed.
+    """
+
+    exit: int | None
+    output: str = ""
+    log: str = ""
+    changes: tuple[Change, ...] = ()
+    touched: tuple[str, ...] = ()
+    rolled_back: tuple[str, ...] = ()
+    blocked: str = ""
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.exit == 0
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A question that only a person can answer with yes.
+
+    `key` identifies exactly what a yes covers. `covers` are further keys granted with it.
+    `rules` are the leading words that `approve --always` would allow.
+    """
+
+    key: str
+    kind: Literal["command", "needs", "effects", "edit", "confirm", "retry", "proposal"]
+    subject: str
+    reason: str
+    files: tuple[str, ...] = ()
+    diff: str = ""
+    rules: tuple[str, ...] = ()
+    covers: tuple[str, ...] = ()

@@ -1,0 +1,257 @@
+"""The events of a run. The journal is a list of these, and all state is a fold over it.
+
+They are a stored format: a field may be added with a default, but none may be renamed or
+have its default changed, because defaults are not written.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from mdos.record.actions import Action, Approval, Change, Outcome
+from mdos.record.messages import Message, Usage
+from mdos.record.playbook import Playbook
+from mdos.record.result import CheckResult, Status, WaitingFor
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """`at` is the time in seconds since the epoch, set when the event is journalled."""
+
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    """Intake. `task` has its workflow merged in; `verify` is verify.md as it then stood."""
+
+    format: int
+    run: str
+    project: str
+    task: Playbook
+    verify: Playbook
+    kind: str
+    risk: str
+    parent: str = ""
+
+
+@dataclass(frozen=True)
+class Opened(Event):
+    """A process took the run up, at its start or to resume it."""
+
+    model: str = ""
+    base_url: str = ""
+    sandbox: str = ""
+    budget_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Snapshotted(Event):
+    """The project before the run. `manifest` is a digest in the snapshot store."""
+
+    manifest: str
+    left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    """The playbook to follow from its first step.
+
+    `by` is `person` for written steps, `default` for a prose task's single step, `model` for
+    a model's own steps, and `choice` for a workflow that a model picked.
+    """
+
+    playbook: Playbook
+    by: Literal["person", "default", "model", "choice"]
+
+
+@dataclass(frozen=True)
+class ChecksAdded(Event):
+    """A model's checks for steps that a person wrote. They replace its earlier ones."""
+
+    playbook: Playbook
+
+
+@dataclass(frozen=True)
+class VarsSet(Event):
+    """Inputs, or lines that a step appended to $MDOS_VARS."""
+
+    values: dict[str, str]
+
+
+@dataclass(frozen=True)
+class StepStarted(Event):
+    index: int
+
+
+@dataclass(frozen=True)
+class HandedOver(Event):
+    """The current step went to a model or to the host."""
+
+    repair: bool = False
+
+
+@dataclass(frozen=True)
+class StepFinished(Event):
+    index: int
+    skipped: bool = False
+
+
+@dataclass(frozen=True)
+class Retried(Event):
+    """The cursor goes back to a step. A `fresh` retry is a person's, and renews the tries."""
+
+    index: int
+    reason: str
+    fresh: bool = False
+    final: bool = False
+
+
+@dataclass(frozen=True)
+class Said(Event):
+    """A message to the model. A tool result's `signature` shows whether it is a repeat."""
+
+    message: Message
+    signature: str = ""
+
+
+@dataclass(frozen=True)
+class Compacted(Event):
+    """From now on the first `upto` messages are sent shortened, the first `dropped` not at all."""
+
+    upto: int
+    dropped: int = 0
+
+
+@dataclass(frozen=True)
+class ModelAsked(Event):
+    """A call is under way. `messages` are recorded here when it is not the run's conversation."""
+
+    purpose: str
+    messages: tuple[Message, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spent(Event):
+    """One attempt at a model call. `error` says why it failed; an unknown cost is None."""
+
+    model: str
+    usage: Usage
+    cost_usd: float | None
+    seconds: float = 0.0
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class ModelReplied(Event):
+    """A reply whose purpose is `work` joins the run's conversation."""
+
+    purpose: str
+    message: Message
+
+
+@dataclass(frozen=True)
+class ActionStarted(Event):
+    action: Action
+
+
+@dataclass(frozen=True)
+class ActionFinished(Event):
+    """Ends the open action. An action that is `void` was taken back and may be tried again."""
+
+    outcome: Outcome
+    void: bool = False
+
+
+@dataclass(frozen=True)
+class Drifted(Event):
+    """Changes to the project that are not the run's."""
+
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class RefsMoved(Event):
+    """Git refs that an action moved, with commit ids as `before` and `after`."""
+
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class Claimed(Event):
+    """The model, or the host, says that the current step is done."""
+
+    summary: str
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Checked(Event):
+    """A check's results so far. `detail` is its latest output, or why it could not run."""
+
+    key: str
+    result: CheckResult
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Decided(Event):
+    """A person's answer to an approval request."""
+
+    approval: Approval
+    allowed: bool
+
+
+@dataclass(frozen=True)
+class Answered(Event):
+    """A person's answer to the question on which the run waits."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Noted(Event):
+    """Something for the receipt.
+
+    Kinds: `warning`, `review`, `rollback`, `irreversible`, `false-done`, `cap`, `untrusted`
+    (the run took in pasted or fetched text), and `hint`.
+    """
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Stored(Event):
+    """A JSON value that a tool or an `agent` operation keeps across resumes."""
+
+    key: str
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Judged(Event):
+    """The verdict on the work, which After steps wait for."""
+
+    status: Status
+    message: str
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    """The process let go of the run. A `cancelled` run cannot be resumed."""
+
+    status: Status
+    message: str
+    waiting_for: WaitingFor | None = None
+    approval: Approval | None = None
+    cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class Undone(Event):
+    """`undo` put these paths back, and left the conflicts as it found them."""
+
+    restored: tuple[str, ...] = ()
+    conflicts: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,70 @@
+"""What a run reports: the same value from Python and, as JSON, from the command line."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Status = Literal[
+    "achieved", "not-achieved", "unverified", "waiting", "error", "interrupted", "running"
+]
+WaitingFor = Literal["approval", "answer", "budget", "host"]
+CheckStatus = Literal["pass", "fail", "error"]
+
+EXIT_CODES: dict[Status, int] = {
+    "achieved": 0,
+    "not-achieved": 1,
+    "unverified": 3,
+    "waiting": 4,
+    "running": 4,
+    "error": 5,
+    "interrupted": 130,
+}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A check, and how it came out before and after the work (None if it did not run).
+
+    `scope` is `task` for Done when, `step` for a step's own, `workspace` for verify.md's.
+    """
+
+    claim: str
+    command: str
+    author: Literal["person", "model"]
+    before: CheckStatus | None = None
+    after: CheckStatus | None = None
+    scope: Literal["task", "step", "workspace"] = "task"
+
+
+@dataclass(frozen=True)
+class Changed:
+    """Project-relative paths of the files that the work changed."""
+
+    added: list[str]
+    modified: list[str]
+    deleted: list[str]
+
+    @property
+    def paths(self) -> list[str]:
+        return self.added + self.modified + self.deleted
+
+
+@dataclass(frozen=True)
+class Result:
+    """`receipt` is relative to the workspace. `cost_usd` is None when it is unknown."""
+
+    run: str
+    status: Status
+    waiting_for: WaitingFor | None
+    message: str
+    checks: list[CheckResult]
+    changed: Changed
+    model_calls: int
+    cost_usd: float | None
+    receipt: str
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": 1, **asdict(self)}

@@ -1,0 +1,249 @@
+"""A run's state: a fold over its events, and nothing else."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from mdos.record import events as ev
+from mdos.record.actions import Action, Approval, Change, Outcome
+from mdos.record.conversation import Conversation
+from mdos.record.entries import accumulate, in_git, is_file
+from mdos.record.messages import Usage
+from mdos.record.playbook import Playbook, Step
+from mdos.record.result import Changed, CheckResult, Result, Status
+
+WORKERS = ("model", "script", "host")
+
+
+@dataclass
+class Attempt:
+    """What is known of one try at the current step. It is forgotten when the cursor moves."""
+
+    started: bool = False
+    handed_over: bool = False
+    claimed: bool = False
+    feedback: str = ""
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+
+
+@dataclass
+class State:
+    started: ev.Started
+    playbook: Playbook
+    planned_by: str = ""
+    opened: ev.Opened = field(default_factory=ev.Opened)
+    ended: ev.Ended | None = None
+    verdict: ev.Judged | None = None
+    undone: ev.Undone | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    stored: dict[str, Any] = field(default_factory=dict)
+    notes: list[ev.Noted] = field(default_factory=list)
+
+    # The cursor is an index into `steps`. `tries` counts failed tries by step, -1 for Done when.
+    cursor: int = 0
+    attempt: Attempt = field(default_factory=Attempt)
+    finished: dict[int, ev.StepFinished] = field(default_factory=dict)
+    model_steps: set[int] = field(default_factory=set)
+    repaired: set[int] = field(default_factory=set)
+    tries: Counter[int] = field(default_factory=Counter)
+    checks: dict[str, ev.Checked] = field(default_factory=dict)
+    claims: list[ev.Claimed] = field(default_factory=list)
+    conversation: Conversation = field(default_factory=Conversation)
+    plan_fixed: bool = False
+
+    # `work` is what the steps changed, by path; checks' and other people's changes are not in it.
+    snapshot: ev.Snapshotted | None = None
+    open_action: Action | None = None
+    last_action: tuple[Action, Outcome] | None = None
+    work: dict[str, Change] = field(default_factory=dict)
+    written: set[str] = field(default_factory=set)
+    by_checks: set[str] = field(default_factory=set)
+    refs: dict[str, Change] = field(default_factory=dict)
+
+    # `answers` holds decisions by approval key until the action that they cover has finished.
+    decisions: list[ev.Decided] = field(default_factory=list)
+    answers: dict[str, bool] = field(default_factory=dict)
+    reply: str | None = None
+
+    # `renewed` is the actions and seconds used when a person last gave a budget.
+    actions: int = 0
+    seconds: float = 0.0
+    updated: float = 0.0
+    model_calls: int = 0
+    usage: Usage = field(default_factory=Usage)
+    spent_usd: float = 0.0
+    cost_known: bool = True
+    budget_usd: float | None = None
+    renewed: tuple[int, float] = (0, 0.0)
+
+    @property
+    def run(self) -> str:
+        return self.started.run
+
+    @property
+    def status(self) -> Status:
+        return self.ended.status if self.ended else "running"
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps, then the After steps."""
+        return self.playbook.steps + self.playbook.after
+
+    @property
+    def request(self) -> Approval | None:
+        """The approval on which the run waits."""
+        return self.ended.approval if self.ended else None
+
+    def step_status(self, index: int) -> str:
+        """`done`, `skipped`, `pending`, or for the current step `running`, `waiting`, `failed`."""
+        if index < self.cursor:
+            return "skipped" if self.finished[index].skipped else "done"
+        if index > self.cursor or not self.attempt.started:
+            return "pending"
+        return {"running": "running", "waiting": "waiting"}.get(self.status, "failed")
+
+    def check_results(self) -> list[CheckResult]:
+        """Done-when checks first, also those that have not run; then steps' and verify.md's."""
+        results = {
+            f"task.{n}": CheckResult(check.claim, check.command, check.author)
+            for n, check in enumerate(self.playbook.checks)
+        }
+        return list((results | {key: c.result for key, c in self.checks.items()}).values())
+
+    def changed(self) -> Changed:
+        changed = Changed([], [], [])
+        for path, change in sorted(self.work.items()):
+            was, now = is_file(change.before), is_file(change.after)
+            if change.before != change.after and (was or now):
+                kind = changed.modified if was and now else changed.added if now else None
+                (changed.deleted if kind is None else kind).append(path)
+        return changed
+
+    def result(self) -> Result:
+        return Result(
+            run=self.run,
+            status=self.status,
+            waiting_for=self.ended.waiting_for if self.ended else None,
+            message=self.ended.message if self.ended else "The run is under way.",
+            checks=self.check_results(),
+            changed=self.changed(),
+            model_calls=self.model_calls,
+            cost_usd=round(self.spent_usd, 8) if self.cost_known else None,
+            receipt=f"LOGS/{self.run}/receipt.md",
+        )
+
+    def apply(self, event: ev.Event) -> None:
+        if self.ended is None and self.updated and not isinstance(event, ev.Opened):
+            self.seconds += max(0.0, event.at - self.updated)
+        self.updated = event.at
+        self.conversation.apply(event)
+        self._apply_progress(event)
+        self._apply_effects(event)
+        self._apply_accounts(event)
+
+    def _apply_progress(self, event: ev.Event) -> None:
+        match event:
+            case ev.Planned() | ev.ChecksAdded():
+                self.playbook = event.playbook
+                self.checks = {k: c for k, c in self.checks.items() if c.result.author == "person"}
+                if isinstance(event, ev.Planned):
+                    self.planned_by, self.model_steps, self.attempt = event.by, set(), Attempt()
+            case ev.StepStarted():
+                self.attempt.started = True
+            case ev.HandedOver():
+                self.attempt.handed_over = True
+                self.model_steps.add(self.cursor)
+                self.repaired.update([self.cursor] if event.repair else [])
+            case ev.Claimed():
+                self.attempt.claimed = self.plan_fixed = True
+                self.claims.append(event)
+            case ev.StepFinished():
+                self.finished[event.index] = event
+                self.cursor, self.attempt = event.index + 1, Attempt()
+            case ev.Retried():
+                self.cursor, self.attempt = event.index, Attempt(feedback=event.reason)
+                self.verdict = self.verdict if event.index >= len(self.playbook.steps) else None
+                if event.fresh:
+                    self.tries, self.claims = Counter(), []
+                else:
+                    self.tries[-1 if event.final else event.index] += 1
+            case ev.Checked():
+                self.checks[event.key] = event
+            case ev.Judged():
+                self.verdict = event
+            case ev.VarsSet():
+                self.variables.update(event.values)
+                self.reply = None
+            case ev.Stored():
+                self.stored[event.key] = event.value
+            case ev.Ended():
+                self.ended = event
+
+    def _apply_effects(self, event: ev.Event) -> None:
+        match event:
+            case ev.Snapshotted():
+                self.snapshot = event
+            case ev.ActionStarted():
+                self.open_action = event.action
+            case ev.ActionFinished() if self.open_action:
+                self._finish(self.open_action, event)
+            case ev.RefsMoved():
+                accumulate(self.refs, event.changes)
+            case ev.Decided():
+                self.decisions.append(event)
+                keys = (event.approval.key, *event.approval.covers)
+                self.answers.update(dict.fromkeys(keys, event.allowed))
+            case ev.Answered():
+                self.reply = event.text
+            case ev.Said() if event.message.role == "tool":
+                self.reply = None
+            case ev.Noted() if event.kind == "rollback" or not self._has_note(event):
+                self.notes.append(event)
+            case ev.Undone():
+                self.undone = event
+
+    def _has_note(self, note: ev.Noted) -> bool:
+        return any((held.kind, held.text) == (note.kind, note.text) for held in self.notes)
+
+    def _finish(self, action: Action, event: ev.ActionFinished) -> None:
+        outcome = event.outcome
+        self.open_action, self.last_action = None, (action, outcome)
+        changes = [change for change in outcome.changes if not in_git(change.path)]
+        if action.actor in WORKERS:
+            accumulate(self.work, changes)
+            self.written.update([change.path for change in changes], outcome.touched)
+            self.plan_fixed |= bool(changes) and action.actor != "script"
+        else:
+            self.by_checks.update(change.path for change in changes if change.before is None)
+        if not event.void:
+            self.attempt.outcomes[action.key] = outcome
+            self.answers = {
+                key: allowed
+                for key, allowed in self.answers.items()
+                if not key.startswith(f"{action.key}#")
+            }
+
+    def _apply_accounts(self, event: ev.Event) -> None:
+        match event:
+            case ev.Opened():
+                self.opened, self.ended = event, None
+                if event.budget_usd is not None:
+                    self.budget_usd = event.budget_usd
+                    self.renewed = (self.actions, self.seconds)
+            case ev.ModelReplied():
+                self.model_calls += 1
+                self.actions += max(1, len(event.message.calls)) if event.purpose == "work" else 0
+            case ev.Spent():
+                self.usage += event.usage
+                self.spent_usd += event.cost_usd or 0.0
+                self.cost_known &= event.cost_usd is not None
+
+
+def fold(events: list[ev.Event]) -> State:
+    """The state after `events`, the first of which is `Started`."""
+    started = events[0]
+    assert isinstance(started, ev.Started)
+    state = State(started, started.task)
+    for event in events:
+        state.apply(event)
+    return state
