@@ -34,6 +34,7 @@ class Started(Event):
     kind: str
     risk: str
     parent: str = ""
+    workspace: str = ""
 
 
 @dataclass(frozen=True)
@@ -158,10 +159,12 @@ class ActionStarted(Event):
 
 @dataclass(frozen=True)
 class ActionFinished(Event):
-    """Ends the open action. An action that is `void` was taken back and may be tried again."""
+    """Ends the open action. One that is `void` was taken back, and one that is `cut` was left
+    half done by a kill: neither counts as finished."""
 
     outcome: Outcome
     void: bool = False
+    cut: bool = False
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,13 @@ def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[No
 def is_locked(path: Path) -> bool:
     """Whether a live process holds `locked(path)`."""
     try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+        descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
         return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
     return False

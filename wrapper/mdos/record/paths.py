@@ -14,6 +14,11 @@ def _user_folder(variable: str, default: str) -> Path:
     return (Path(base) if os.path.isabs(base) else Path.home() / default) / "mdos"
 
 
+def program() -> str:
+    """How the user calls mdos, for messages that name the next command. The launcher sets it."""
+    return os.environ.get("MDOS_PROGRAM", "mdos")
+
+
 def user_state() -> Path:
     return _user_folder("XDG_STATE_HOME", ".local/state")
 

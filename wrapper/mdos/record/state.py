@@ -24,6 +24,8 @@ class Attempt:
     claimed: bool = False
     feedback: str = ""
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+    cut: dict[str, Outcome] = field(default_factory=dict)
+    answers: dict[str, bool] = field(default_factory=dict)
 
 
 @dataclass
@@ -60,9 +62,7 @@ class State:
     by_checks: set[str] = field(default_factory=set)
     refs: dict[str, Change] = field(default_factory=dict)
 
-    # `answers` holds decisions by approval key until the action that they cover has finished.
     decisions: list[ev.Decided] = field(default_factory=list)
-    answers: dict[str, bool] = field(default_factory=dict)
     reply: str | None = None
 
     # `renewed` is the actions and seconds used when a person last gave a budget.
@@ -192,7 +192,7 @@ class State:
             case ev.Decided():
                 self.decisions.append(event)
                 keys = (event.approval.key, *event.approval.covers)
-                self.answers.update(dict.fromkeys(keys, event.allowed))
+                self.attempt.answers.update(dict.fromkeys(keys, event.allowed))
             case ev.Answered():
                 self.reply = event.text
             case ev.Said() if event.message.role == "tool":
@@ -215,13 +215,9 @@ class State:
             self.plan_fixed |= bool(changes) and action.actor != "script"
         else:
             self.by_checks.update(change.path for change in changes if change.before is None)
+        self.attempt.cut.pop(action.key, None)
         if not event.void:
-            self.attempt.outcomes[action.key] = outcome
-            self.answers = {
-                key: allowed
-                for key, allowed in self.answers.items()
-                if not key.startswith(f"{action.key}#")
-            }
+            (self.attempt.cut if event.cut else self.attempt.outcomes)[action.key] = outcome
 
     def _apply_accounts(self, event: ev.Event) -> None:
         match event:

@@ -1,0 +1,3 @@
+from mdos.cli.main import main
+
+main()

@@ -1,0 +1,60 @@
+"""What every command shares: --json, --workspace, --project, and how it ends."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mdos.record.paths import Workspace, find_project, find_workspace
+
+SHARED = {"workspace": "The folder that holds SOUL.md.", "project": "The folder to work in."}
+
+
+class Cli:
+    """The shared options of one invocation."""
+
+    def __init__(self, as_json: bool, workspace: str | None, project: str | None) -> None:
+        self.as_json = as_json
+        self.given_workspace = workspace
+        self.given_project = project
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return find_workspace(self.given_workspace)
+
+    @cached_property
+    def project(self) -> Path:
+        return find_project(self.given_project)
+
+    def show(self, data: dict[str, Any], text: str) -> None:
+        if self.as_json or text:
+            click.echo(json.dumps(data) if self.as_json else text)
+
+
+def shared_options() -> list[click.Parameter]:
+    return [
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
+        *(click.Option([f"--{name}"], metavar="DIR", help=text) for name, text in SHARED.items()),
+    ]
+
+
+def command(
+    name: str | None = None, **settings: Any
+) -> Callable[[Callable[..., int | None]], click.Command]:
+    """A click command whose function takes a `Cli` first and returns its exit code, or None."""
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        @wraps(function)
+        def callback(as_json: bool, **values: Any) -> int | None:
+            earlier = click.get_current_context().find_root().params
+            places = [values.pop(key) or earlier.get(key) for key in SHARED]
+            return function(Cli(as_json or bool(earlier.get("as_json")), *places), **values)
+
+        made: click.Command = click.command(name, **settings)(callback)
+        made.params += shared_options()
+        return made
+
+    return decorate

@@ -1,0 +1,94 @@
+"""The entry point. Commands are imported when named, and errors are handled here, once."""
+
+import io
+import json
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from mdos.cli.common import shared_options
+from mdos.record.errors import MdosError, UsageError
+from mdos.record.files import write_atomic
+from mdos.record.paths import program, user_state
+
+# name: (module in mdos.cli, summary)
+COMMANDS = {
+    "run": ("run", "Run a task file, a workflow or a sentence."),
+    "status": ("inspect", "Show where a run stands."),
+    "resume": ("run", "Go on with a run that stopped."),
+    "approve": ("run", "Say yes to what a run asks, and go on."),
+    "deny": ("run", "Say no to what a run asks, and go on."),
+    "cancel": ("run", "End a run for good."),
+    "verify": ("inspect", "Run an old run's Done-when checks again."),
+    "runs": ("inspect", "List the workspace's runs."),
+    "ask": ("ask", "Get one quick answer, with no tools."),
+    "init": ("init", "Lay down a workspace."),
+    "lint": ("lint", "Find mistakes in playbooks and settings."),
+    "doctor": ("doctor", "Check the set-up, and say what to fix."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"mdos.cli.{COMMANDS[cmd_name][0]}")
+        found = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in found if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+def _fail(status: str, message: str, code: int) -> NoReturn:
+    click.echo(f"mdos: {message}", err=True)
+    if "--json" in sys.argv:
+        click.echo(json.dumps({"format": 1, "status": status, "message": message}))
+    sys.exit(code)
+
+
+def _crash_report(error: Exception) -> str:
+    log = user_state() / "crash.log"
+    with suppress(OSError):
+        write_atomic(log, traceback.format_exc())
+        return f"internal error: {error!r}. The details are in {log}"
+    return f"internal error: {error!r}"
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, signal.default_int_handler)
+    group = Commands(
+        help="Markdown in, verified work out.",
+        params=shared_options(),
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    click.version_option(package_name="mdos")(group)
+    try:
+        sys.exit(group.main(prog_name=program(), standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail("invalid", f"{error.format_message()} See --help.", 2)
+    except UsageError as error:
+        _fail("invalid", str(error), 2)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted", "interrupted", 130)
+    except (MdosError, OSError) as error:
+        _fail("error", str(error), 5)
+    except Exception as error:
+        _fail("error", _crash_report(error), 5)

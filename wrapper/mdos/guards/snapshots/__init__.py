@@ -1,0 +1,1 @@
+"""Snapshots of a project: a manifest of entries, over a content-addressed store."""

@@ -1,0 +1,198 @@
+"""Keeps a manifest of a folder current, and says what changed since it last looked."""
+
+import json
+import os
+import stat
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mdos.guards.snapshots.store import FORMAT, LINKED, Store
+from mdos.record.actions import Change
+from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_folder
+from mdos.record.files import digest, write_atomic
+
+if TYPE_CHECKING:
+    from mdos.guards.snapshots.watcher import Watcher
+
+LEFT_OUT_NAMES = frozenset(
+    {"node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"}
+    | {".gradle", ".hypothesis", ".next", ".turbo", ".parcel-cache"}
+)
+LEFT_OUT_MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"})
+WATCH_ABOVE = 300
+# A file written this recently can change again with the same timestamps, so it is read again.
+RACY_NS = 20_000_000
+
+
+class Tracker:
+    """`ignored` are paths under `root` that are not looked at. All paths are relative."""
+
+    def __init__(self, root: Path, store: Store, ignored: Collection[str] = ()) -> None:
+        self.root, self.store, self.ignored = root, store, frozenset(ignored)
+        self.manifest: Manifest = {}
+        self.touched: list[str] = []
+        self._base = os.path.join(root, "")
+        self._stamps: dict[str, int] = {}
+        self._racy: set[str] = set()
+        self._children: dict[str, set[str]] = {}
+        self._before: dict[str, str | None] = {}
+        self._watcher: Watcher | None = None
+        self._can_watch = True
+        self._index = store.vault / "index" / f"{digest(str(root))}.json"
+        self._index_is_stale = False
+        self._known: Manifest = {}
+        with suppress(OSError, ValueError, KeyError):
+            index = json.loads(self._index.read_bytes())
+            if index["format"] == FORMAT:
+                self._known = dict(zip(index["paths"], index["entries"], strict=True))
+                self._stamps = dict(zip(index["paths"], index["stamps"], strict=True))
+
+    def start(self) -> None:
+        """Take the first look. Files that an earlier run stored are not read again."""
+        self._look_everywhere()
+        self._known, self._before = {}, {}
+        self._save_index()
+
+    def scan(self) -> list[Change]:
+        """What changed since the last look. `touched` is then what was rewritten unchanged."""
+        self.touched = []
+        dirty = self._watcher.drain() if self._watcher else None
+        if dirty is None:
+            self._look_everywhere()
+        for path in sorted(dirty or ()):
+            parent = path.rpartition("/")[0]
+            if parent in self._children:
+                self._children[parent].add(path)
+                self._look(path)
+        changes = [Change(p, was, self.manifest.get(p)) for p, was in sorted(self._before.items())]
+        self._before = {}
+        return [change for change in changes if change.before != change.after]
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+            self._watcher = None
+
+    def _save_index(self) -> None:
+        if not self._index_is_stale:
+            with suppress(OSError):
+                os.utime(self._index)
+            return
+        paths = [path for path in self.manifest if path in self._stamps and path not in self._racy]
+        index = {
+            "format": FORMAT,
+            "paths": paths,
+            "entries": [self.manifest[path] for path in paths],
+            "stamps": [self._stamps[path] for path in paths],
+        }
+        write_atomic(self._index, json.dumps(index, separators=(",", ":")))
+
+    def _look_everywhere(self) -> None:
+        if self._can_watch and not self._watcher and len(self._stamps) > WATCH_ABOVE:
+            from mdos.guards.snapshots.watcher import Watcher
+
+            try:
+                self._watcher = Watcher()
+            except OSError:
+                self._can_watch = False
+        self._look_inside("", self._list(""))
+
+    def _list(self, folder: str) -> list[str]:
+        """A folder's names. What cannot be listed counts as gone, so hiding is no way out."""
+        if self._watcher:
+            try:
+                self._watcher.watch(self._base + folder, f"{folder}/" if folder else "")
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                return []
+            except OSError:
+                self._can_watch = False
+                self.close()
+        try:
+            return os.listdir(self._base + folder)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+
+    def _look_inside(self, folder: str, names: list[str]) -> None:
+        prefix = f"{folder}/" if folder else ""
+        paths = [prefix + name for name in sorted(names)]
+        present = set(paths)
+        for gone in self._children.get(folder, present) - present:
+            self._set(gone, None)
+        self._children[folder] = present
+        for path in paths:
+            self._look(path)
+
+    def _look(self, path: str) -> None:
+        if path in self.ignored:
+            return
+        try:
+            found = os.lstat(self._base + path)
+            if stat.S_ISREG(found.st_mode):
+                self._look_at_file(path, found)
+            elif stat.S_ISDIR(found.st_mode):
+                self._look_at_folder(path, found)
+            elif stat.S_ISLNK(found.st_mode):
+                self._set(path, f"l:{os.readlink(self._base + path)}")
+            else:
+                self._set(path, None)
+        except (FileNotFoundError, NotADirectoryError):
+            self._set(path, None)
+        except PermissionError:
+            if os.path.lexists(self._base + path):
+                raise
+            self._set(path, None)
+
+    def _look_at_file(self, path: str, found: os.stat_result) -> None:
+        same = self._stamps.get(path) == _stamp(found)
+        if same and path not in self._racy:
+            if path in self._known:
+                self.manifest[path] = self._known[path]
+            if path in self.manifest:
+                return
+        recent = time.time_ns() - found.st_ctime_ns < RACY_NS
+        content = self.store.keep(self._base + path, found)
+        if content.startswith(LINKED):
+            found = os.lstat(self._base + path)
+        entry = f"f:{stat.S_IMODE(found.st_mode):o}:{found.st_size}:{content}"
+        if not same and entry == self.manifest.get(path):
+            self.touched.append(path)
+        self._set(path, entry)
+        self._stamps[path], self._index_is_stale = _stamp(found), True
+        (self._racy.add if recent else self._racy.discard)(path)
+
+    def _look_at_folder(self, path: str, found: os.stat_result) -> None:
+        # Only a folder not yet tracked is left out, so that a planted marker hides nothing.
+        fresh = not is_folder(self.manifest.get(path)) and not in_git(path)
+        if fresh and path.rpartition("/")[2] in LEFT_OUT_NAMES:
+            return self._set(path, LEFT_OUT)
+        names = self._list(path)
+        if fresh and not LEFT_OUT_MARKERS.isdisjoint(names):
+            return self._set(path, LEFT_OUT)
+        self._set(path, f"d:{stat.S_IMODE(found.st_mode):o}")
+        return self._look_inside(path, names)
+
+    def _set(self, path: str, entry: str | None) -> None:
+        was = self.manifest.get(path)
+        if was == entry:
+            return
+        self._before.setdefault(path, was)
+        self._stamps.pop(path, None)
+        if not is_folder(entry):
+            for child in self._children.pop(path, ()):
+                self._set(child, None)
+        if entry is None:
+            del self.manifest[path]
+        else:
+            self.manifest[path] = entry
+
+
+def _stamp(found: os.stat_result) -> int:
+    return hash((found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode))
+
+
+def differences(before: Manifest, after: Manifest) -> list[Change]:
+    paths = {path for path, _ in before.items() ^ after.items()}
+    return [Change(path, before.get(path), after.get(path)) for path in sorted(paths)]
