@@ -1,0 +1,90 @@
+"""Bring a checkout's .venv in line with requirements.lock. `./agent` runs this when it differs."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+LOCK = ROOT / "requirements.lock"
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin/python"
+INSTALLED = VENV / "installed.lock"
+UNFINISHED = VENV / "unfinished"
+
+
+class SetUpFailed(Exception):
+    """What went wrong, and the fix."""
+
+
+def say(text: str) -> None:
+    print(f"mdos: {text}", file=sys.stderr, flush=True)
+
+
+def run(turn: int, fix: str, *command: str | Path) -> None:
+    """The child shares the `turn` lock, so it stays held if only this process is killed."""
+    finished = subprocess.run(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, pass_fds=[turn]
+    )
+    if finished.returncode:
+        output = finished.stdout.decode(errors="replace").strip().splitlines()
+        raise SetUpFailed("\n".join([*output[-15:], f"  fix: {fix}"]))
+
+
+def take_turn() -> int:
+    descriptor = os.open(__file__, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        say("waiting for another set-up to finish")
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
+
+
+def set_up(turn: int) -> None:
+    pins = LOCK.read_bytes()
+    if PYTHON.exists() and INSTALLED.exists() and INSTALLED.read_bytes() == pins:
+        return
+    uv = shutil.which("uv")
+    say(f"setting up {VENV} with {'uv' if uv else 'pip, which takes a minute or two'}")
+
+    # A sound environment is updated in place, which keeps extras that took minutes to build.
+    rebuild = UNFINISHED.exists() or not PYTHON.exists()
+    VENV.mkdir(exist_ok=True)
+    UNFINISHED.touch()
+    INSTALLED.unlink(missing_ok=True)
+    if rebuild:
+        base = os.path.realpath(sys.executable)
+        for folder in ("bin", "lib"):
+            shutil.rmtree(VENV / folder, ignore_errors=True)
+        run(turn, f"remove {VENV}", base, "-Im", "venv", "--without-pip", VENV)
+
+    retry = "check the network and your package index settings, then run this again"
+    install: tuple[str | Path, ...]
+    if uv:
+        install = (uv, "pip", "install", "--compile-bytecode", "--python", PYTHON)
+    else:
+        run(turn, "install uv, or Python's venv package (python3-venv)", PYTHON, "-Im", "ensurepip")
+        install = (PYTHON, "-Im", "pip", "install", "--no-input")
+    run(turn, retry, *install, "--no-deps", "--requirement", LOCK)
+
+    # The path is relative, so a checkout that is moved or copied still runs its own code.
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(VENV)}))
+    (packages / "mdos.pth").write_text(os.path.relpath(ROOT / "wrapper", packages) + "\n")
+    run(turn, "mend the file named above", PYTHON, "-Im", "compileall", "-q", "wrapper/mdos")
+    UNFINISHED.write_bytes(pins)
+    UNFINISHED.replace(INSTALLED)
+    say("ready")
+
+
+if __name__ == "__main__":
+    try:
+        set_up(take_turn())
+    except (SetUpFailed, OSError) as error:
+        say(f"the set-up failed\n{error}")
+        sys.exit(5)
+    except KeyboardInterrupt:
+        sys.exit(130)
