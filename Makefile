@@ -7,7 +7,7 @@ test: lint
 	$(PYTHON) -m pytest -n auto --ignore=tests/real_model
 
 test-model: setup
-	$(PYTHON) -m pytest tests/real_model
+	$(PYTHON) -m pytest tests/real_model tests/local
 
 lint: setup
 	$(PYTHON) -m ruff check .

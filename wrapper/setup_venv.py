@@ -1,11 +1,13 @@
 """Bring a checkout's .venv in line with requirements.lock. `./agent` runs this when it differs."""
 
+import compileall
 import fcntl
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -44,6 +46,23 @@ def take_turn() -> int:
     return descriptor
 
 
+def link_source() -> None:
+    """An editable install by a relative path: a checkout that is copied runs its own code."""
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(VENV)}))
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    info = f"mdos-{version}.dist-info"
+    files = {
+        "mdos.pth": os.path.relpath(ROOT / "wrapper", packages) + "\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: mdos\nVersion: {version}\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
+    for older in packages.glob("mdos-*.dist-info"):
+        shutil.rmtree(older)
+    (packages / info).mkdir()
+    for name, text in files.items():
+        (packages / name).write_text(text)
+
+
 def set_up(turn: int) -> None:
     pins = LOCK.read_bytes()
     if PYTHON.exists() and INSTALLED.exists() and INSTALLED.read_bytes() == pins:
@@ -70,11 +89,8 @@ def set_up(turn: int) -> None:
         run(turn, "install uv, or Python's venv package (python3-venv)", PYTHON, "-Im", "ensurepip")
         install = (PYTHON, "-Im", "pip", "install", "--no-input")
     run(turn, retry, *install, "--no-deps", "--requirement", LOCK)
-
-    # The path is relative, so a checkout that is moved or copied still runs its own code.
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(VENV)}))
-    (packages / "mdos.pth").write_text(os.path.relpath(ROOT / "wrapper", packages) + "\n")
-    run(turn, "mend the file named above", PYTHON, "-Im", "compileall", "-q", "wrapper/mdos")
+    link_source()
+    compileall.compile_dir(ROOT / "wrapper/mdos", quiet=2)
     UNFINISHED.write_bytes(pins)
     UNFINISHED.replace(INSTALLED)
     say("ready")
