@@ -1,0 +1,146 @@
+"""Showing runs: progress on stderr, and the ending or a list of runs on stdout."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Protocol
+
+from mdos.cli.view_lines import event_lines
+from mdos.cli.view_style import bold, dim, is_terminal, mark, paint, write
+from mdos.record import events as ev
+from mdos.record import wording
+from mdos.record.paths import Workspace
+from mdos.record.state import State
+from mdos.record.wording import first, lines_of, one_line
+
+
+class View(Protocol):
+    def on_event(self, event: ev.Event, state: State) -> None:
+        """Show `event`, which `state` already includes."""
+
+    def say(self, text: str) -> None:
+        """Show progress that is no event, such as a download or a wait for another run."""
+
+
+class PlainView:
+    """Lines for a pipe or a log. A reader who goes away does not stop the run."""
+
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+
+    def on_event(self, event: ev.Event, state: State) -> None:
+        self._write(event_lines(event, state))
+
+    def say(self, text: str) -> None:
+        self._write(lines_of(text))
+
+    def _write(self, lines: list[str]) -> None:
+        if lines and not self._quiet:
+            with suppress(OSError):
+                write(sys.stderr, lines)
+
+
+@contextmanager
+def open_view(*, quiet: bool = False) -> Iterator[View]:
+    """A live view on a terminal, else plain lines. Only the live view imports rich."""
+    if quiet or not is_terminal(sys.stderr):
+        yield PlainView(quiet)
+        return
+    from mdos.cli.view_live import LiveView
+
+    with closing(LiveView()) as view:
+        yield view
+
+
+def show_result(state: State, workspace: Workspace) -> None:
+    """Print how the run ended, or where it stands."""
+    result = state.result()
+    opening, *rest = lines_of(result.message) or [""]
+    verdict = paint(wording.verdict(state).capitalize(), result.status, bold=True)
+    lines = [f"{verdict}: {opening}", *_indented(rest)]
+    account = lines_of(state.claims[-1].summary) if state.claims else []
+    sections = {
+        "Steps": [] if result.status in ("achieved", "unverified") else _steps(state),
+        "The model's account": account,
+        "Checks": _checks(state),
+        "Changed": _changed(state),
+        "Hints": [one_line(note.text, 600) for note in state.notes if note.kind == "hint"],
+    }
+    for title, body in sections.items():
+        lines += ["", bold(title), *_indented(body)] if body else []
+    receipt = workspace.root / result.receipt
+    nearest = min(os.path.relpath(receipt), str(receipt), key=len)
+    totals = "; ".join([*wording.bill(state), wording.duration(state.seconds)])
+    lines += ["", f"{dim('Cost:')} {totals}", f"{dim('Receipt:')} {wording.name(nearest)}"]
+    write(sys.stdout, [""] * is_terminal(sys.stdout) + lines)
+
+
+def show_runs(states: Iterable[State]) -> None:
+    """Print a table with a row for each run, in the order given."""
+    rows: list[tuple[str, list[str]]] = [(state.status, _row(state)) for state in states]
+    if not rows:
+        write(sys.stdout, ["No runs yet. Start one with `mdos run TASK`."])
+        return
+    header = ["RUN", "STARTED", "STATUS", "CHECKS", "COST", "TASK"]
+    rows.insert(0, ("", header))
+    widths = [max(len(cells[n]) for _, cells in rows) for n in range(len(header) - 1)]
+    room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
+    lines = []
+    for status, (*cells, task) in rows:
+        cells = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        cells[2] = paint(cells[2], status) if status else cells[2]
+        cells.append(one_line(task, max(room, 16)) if is_terminal(sys.stdout) else task)
+        lines.append("  ".join(cells))
+    write(sys.stdout, [dim(lines[0]), *lines[1:]])
+
+
+def _row(state: State) -> list[str]:
+    checks = state.check_results()
+    return [
+        one_line(state.run),
+        time.strftime("%m-%d %H:%M", time.localtime(state.started.at)),
+        wording.verdict(state),
+        f"{sum(check.after == 'pass' for check in checks)}/{len(checks)}" if checks else "-",
+        wording.spend(state),
+        wording.objective(state),
+    ]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" if line else "" for line in lines]
+
+
+def _steps(state: State) -> list[str]:
+    """Where a run of several steps stopped: the current step, with those around it."""
+    start, lines = max(0, state.cursor - 5), []
+    for index, step in enumerate(state.steps[start:], start):
+        status = state.step_status(index)
+        title = f"{index + 1}. {one_line(step.title)} {dim(f'({status})')}"
+        lines.append(f"{mark(status, sys.stdout)} {title}")
+    return first(lines, 12) if 1 < len(state.steps) > state.cursor else []
+
+
+def _checks(state: State) -> list[str]:
+    checks = sorted(state.check_results(), key=lambda check: check.after == "pass")
+    width = max((len(wording.before_and_after(check)) for check in checks), default=0)
+    lines = [
+        f"{mark(check.after, sys.stdout)} "
+        f"{paint(wording.before_and_after(check).ljust(width), check.after)}  "
+        f"{one_line(check.claim or check.command, 160)} {dim(f'({wording.origin(check)})')}"
+        for check in checks
+    ]
+    return first(lines, 20)
+
+
+def _changed(state: State) -> list[str]:
+    changed = state.changed()
+    kinds = [
+        (paint("deleted ", "fail"), changed.deleted),
+        (paint("modified", "waiting"), changed.modified),
+        (paint("added   ", "pass"), changed.added),
+        ("git ref ", [ref.path for ref in state.refs.values() if ref.before != ref.after]),
+    ]
+    return [f"{kind}  {wording.name(path)}" for kind, paths in kinds for path in first(paths, 12)]

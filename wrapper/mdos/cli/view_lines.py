@@ -1,0 +1,88 @@
+"""What each event adds to a run's scrolling account, with or without a terminal."""
+
+import sys
+
+from mdos.cli.view_style import bold, dim, mark, paint
+from mdos.record import events as ev
+from mdos.record import wording
+from mdos.record.actions import Action, Outcome
+from mdos.record.entries import in_git, is_file
+from mdos.record.state import WORKERS, State
+from mdos.record.wording import excerpt, one_line
+
+
+def event_lines(event: ev.Event, state: State) -> list[str]:
+    """Styled lines for `event`, which `state` already includes. Most events have none."""
+    match event:
+        case ev.Opened():
+            return [f"{bold(one_line(wording.objective(state), 100))}  {dim(one_line(state.run))}"]
+        case ev.Planned(by="model"):
+            return [dim(f"The model planned {wording.count(len(state.steps), 'step')}.")]
+        case ev.Planned(by="choice"):
+            return [dim(f"The model chose the workflow {one_line(event.playbook.name)}.")]
+        case ev.StepStarted():
+            title = one_line(state.steps[event.index].title)
+            return [f"{paint(f'[{event.index + 1}/{len(state.steps)}]', 'running')} {bold(title)}"]
+        case ev.StepFinished(skipped=True):
+            return [dim("  skipped: its condition does not hold")]
+        case ev.HandedOver(repair=True):
+            return [_note("the script failed, so the step goes to the model")]
+        case ev.Retried(fresh=False):
+            return [_note(f"back to step {event.index + 1}")]
+        case ev.ActionFinished() if state.last_action and state.last_action[0].actor in WORKERS:
+            return _action(*state.last_action)
+        case ev.Claimed():
+            return [dim(f"  says done: {one_line(event.summary, 160)}")]
+        case ev.Checked():
+            return _check(event)
+        case ev.Decided():
+            decision = "approved" if event.allowed else "denied"
+            return [dim(f"  {decision}: {one_line(event.approval.subject, 160)}")]
+        case ev.Compacted():
+            return [dim("  shortened old output to fit the model's window")]
+        case ev.Noted(kind="review"):
+            return [dim(f"  review: {one_line(event.text)}")]
+        case ev.Noted() if event.kind != "hint":
+            return [_note(f"{event.kind.replace('-', ' ')}: {one_line(event.text)}")]
+    return []
+
+
+def action_label(action: Action) -> str:
+    """An action on one line. A script of many lines is named by its first."""
+    line, _, rest = action.label.partition("\n")
+    return ("$ " if action.tool == "shell" else "") + one_line(line, 160) + (" ..." if rest else "")
+
+
+def _note(text: str) -> str:
+    return f"  {mark('waiting', sys.stderr)} {paint(text, 'waiting')}"
+
+
+def _action(action: Action, outcome: Outcome) -> list[str]:
+    status = "pass" if outcome.ok else "error" if outcome.exit is None else "fail"
+    files = [
+        ("+" if change.before is None else "-" if change.after is None else "~")
+        + wording.name(change.path)
+        for change in outcome.changes
+        if (is_file(change.before) or is_file(change.after)) and not in_git(change.path)
+    ]
+    facts = [f"exit {outcome.exit}"] if outcome.exit else []
+    facts += [" ".join(wording.first(files, 3))] if files else []
+    facts += [wording.duration(outcome.seconds)] if outcome.seconds >= 1 else []
+    line = f"  {mark(status, sys.stderr)} {action_label(action)}"
+    # A script's output is for the person; a model's is shown only when it explains a failure.
+    shown = action.actor == "script" or not outcome.ok
+    output = excerpt(outcome.output, 0, 4, 160) if shown else []
+    return [line + (dim(f"  ({', '.join(facts)})") if facts else ""), *_quoted(output)]
+
+
+def _check(event: ev.Checked) -> list[str]:
+    check = event.result
+    claim = one_line(check.claim or check.command, 160)
+    if check.after is None:
+        return [dim(f"  check before the work ({check.before}): {claim}")] if check.before else []
+    output = [] if check.after == "pass" else excerpt(event.detail, 0, 4, 160)
+    return [f"  {mark(check.after, sys.stderr)} check ({check.after}): {claim}", *_quoted(output)]
+
+
+def _quoted(lines: list[str]) -> list[str]:
+    return [dim(f"    | {line}") for line in lines]

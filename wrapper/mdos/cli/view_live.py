@@ -1,0 +1,100 @@
+"""The live view: the account scrolls, and below it the steps, the action and the spend."""
+
+import sys
+import time
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions, OverflowMethod, RenderResult
+from rich.live import Live
+from rich.rule import Rule
+from rich.spinner import Spinner
+from rich.text import Text
+
+from mdos.cli.view_lines import action_label, event_lines
+from mdos.cli.view_style import mark
+from mdos.record import events as ev
+from mdos.record import wording
+from mdos.record.state import State
+
+MOST_STEPS = 7
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One moment of a run. Rich's thread redraws it, so it shares nothing with the state."""
+
+    steps: list[tuple[str, str]]
+    cursor: int
+    activity: str
+    bill: list[str]
+    seconds: float
+    since: float
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        waited = time.monotonic() - self.since
+        spinner = Spinner("line" if options.ascii_only else "dots")
+        frame = spinner.frames[int(time.monotonic() * 10) % len(spinner.frames)]
+        timer = f" {wording.duration(waited)}" if waited >= 2 else ""
+        activity = Text.assemble((f" {frame} ", "cyan"), self.activity)
+        overflow: OverflowMethod = "crop" if options.ascii_only else "ellipsis"
+        activity.truncate(max(4, options.max_width - len(timer)), overflow=overflow)
+        totals = "  ".join([wording.duration(self.seconds + waited), *self.bill])
+
+        yield Rule(style="dim")
+        for line in [
+            *self._steps(max(1, min(MOST_STEPS, console.height - 7))),
+            activity.append(timer, "dim"),
+            Text(f"   {totals}", "dim"),
+        ]:
+            line.truncate(options.max_width, overflow=overflow)
+            yield line
+
+    def _steps(self, room: int) -> list[Text]:
+        """As many steps as fit, around the current one."""
+        start = max(0, min(self.cursor - room // 2, len(self.steps) - room))
+        lines = [Text(f"   {start} earlier", "dim")] if start else []
+        for number, (status, title) in enumerate(self.steps[start : start + room], start + 1):
+            style = {"running": "bold", "done": "", "skipped": "dim strike"}.get(status, "dim")
+            sign = Text.from_ansi(f" {mark(status, sys.stderr)} ")
+            lines.append(sign.append(f"{number}. {title}", style))
+        later = len(self.steps) - start - room
+        return lines + ([Text(f"   {later} more", "dim")] if later > 0 else [])
+
+
+class LiveView:
+    """It draws nothing before the first event, and leaves only the account behind."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._live = Live(
+            console=self._console, transient=True, refresh_per_second=10, redirect_stdout=False
+        )
+
+    def on_event(self, event: ev.Event, state: State) -> None:
+        steps = [
+            (state.step_status(index), wording.one_line(step.title))
+            for index, step in enumerate(state.steps)
+        ]
+        activity, bill = _activity(event, state), wording.bill(state)
+        self._live.update(
+            Panel(steps, state.cursor, activity, bill, state.seconds, time.monotonic())
+        )
+        if not self._live.is_started:
+            self._live.start()
+        if lines := event_lines(event, state):
+            self._console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+
+    def say(self, text: str) -> None:
+        self._console.print(Text("\n".join(wording.lines_of(text)), "dim"), soft_wrap=True)
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+def _activity(event: ev.Event, state: State) -> str:
+    if action := state.open_action:
+        doing = {"check": "checking ", "probe": "probing "}.get(action.actor, "")
+        return doing + action_label(action)
+    if isinstance(event, ev.ModelAsked):
+        return "reviewing" if event.purpose == "review" else "thinking"
+    return "working" if state.snapshot else "taking a snapshot"

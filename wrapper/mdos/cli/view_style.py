@@ -1,0 +1,49 @@
+"""Colour and marks for the terminal. Lines are styled once, and lose it on the way to a pipe."""
+
+import os
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
+
+COLOURS = {
+    **dict.fromkeys(["achieved", "done", "pass"], "green"),
+    **dict.fromkeys(["not-achieved", "failed", "fail"], "red"),
+    **dict.fromkeys(["unverified", "waiting", "interrupted", "error"], "yellow"),
+    "running": "cyan",
+}
+_MARKS = {"green": "✓", "red": "✗", "yellow": "!", "cyan": ">"}
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """Whether `stream` can be drawn on."""
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, status: str | None, *, bold: bool = False) -> str:
+    """`text` in the colour of a run's, a step's or a check's status."""
+    return click.style(text, fg=COLOURS.get(status or ""), bold=bold or None)
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def mark(status: str | None, stream: TextIO) -> str:
+    """A status as one character, in ASCII unless `stream` is a terminal that has better."""
+    sign = _MARKS.get(COLOURS.get(status or "", ""), "-")
+    if not (is_terminal(stream) and stream.encoding.lower().startswith("utf")):
+        sign = {"✓": "+", "✗": "x"}.get(sign, sign)
+    return paint(sign, status)
+
+
+def write(stream: TextIO, lines: Iterable[str], end: str = "\n") -> None:
+    """Print styled lines, whose text has been made visible, in what `stream` can encode."""
+    encoding = stream.encoding or "utf-8"
+    text = ("\n".join(lines) + end).encode(encoding, "backslashreplace").decode(encoding)
+    coloured = is_terminal(stream) and not os.environ.get("NO_COLOR")
+    click.echo(text, stream, nl=False, color=coloured)
