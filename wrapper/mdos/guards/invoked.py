@@ -1,0 +1,242 @@
+"""Which of a project's files some commands run, as opposed to merely read."""
+
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from mdos.guards import bash
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+# Programs that run the rest of their line, with their options that take a value.
+_WRAPPERS = {
+    "env": "-u -C",
+    "timeout": "-s -k",
+    "nice": "-n",
+    "xargs": "-n -I -P -L -d -a",
+    "sudo": "-u -g",
+    "npx": "-p --package",
+    "uv run": "--with --python -p --extra --group --project",
+    "coverage run": "--source --rcfile --include --omit",
+    **dict.fromkeys(("time", "exec", "command", "nohup", "stdbuf", "xvfb-run", "uvx"), ""),
+    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "hatch run"), ""),
+    **dict.fromkeys(("bundle exec", "pnpm exec", "npm exec"), ""),
+}
+_SHELLS = re.compile(r"(ba|da|z|k)?sh|source|\.")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
+_INTERPRETERS = {"node", "tsx", "ts-node", "ruby", "perl", "php", "lua", "Rscript", "bats", "julia"}
+_BUILD_FILES = {  # In the order in which the program looks for them.
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "gmake": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    "rake": ("rakefile", "Rakefile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+}
+_PACKAGE_MANAGERS = {"npm", "yarn", "pnpm", "bun"}
+_DEEPEST = 20
+
+
+@dataclass
+class Invoked:
+    """`scripts` are globs of project-relative paths; `folders` are where commands start."""
+
+    scripts: set[str] = field(default_factory=set)
+    programs: set[str] = field(default_factory=set)
+    package_scripts: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=lambda: {""})
+
+    def script(self, path: str) -> bool:
+        return any(path == glob or fnmatchcase(path, glob) for glob in self.scripts)
+
+    def may_use(self, programs: set[str]) -> bool:
+        """Whether one of `programs` is run, or something that could run it unseen."""
+        indirect = self.scripts or self.package_scripts
+        return bool(indirect or self.programs & programs)
+
+    def overrides(self, path: str, existed: Collection[str]) -> bool:
+        """Whether `path` would be taken in place of a build file that existed."""
+        folder, name = posixpath.split(path)
+        return any(
+            posixpath.join(folder, other) in existed
+            for names in _BUILD_FILES.values()
+            if name in names
+            for other in names[names.index(name) + 1 :]
+        )
+
+
+def invoked(commands: Sequence[str]) -> Invoked:
+    found = Invoked()
+    for command in commands:
+        _Reader(found, "").script(command)
+    return found
+
+
+class _Reader:
+    """Reads one script from top to bottom, following `cd` and plain assignments."""
+
+    def __init__(self, found: Invoked, folder: str, depth: int = 0) -> None:
+        self.found = found
+        self.folder = folder
+        self.depth = depth
+        self.variables = {"PWD": ["."]}
+
+    def script(self, text: str) -> None:
+        if self.depth > _DEEPEST:
+            return
+        outer: list[tuple[int, str]] = []  # The end of each open subshell, and the folder after it.
+        for node in bash.walk(bash.parse(text)):
+            while outer and node.start_byte >= outer[-1][0]:
+                self.folder = outer.pop()[1]
+            if node.type in ("subshell", "command_substitution", "process_substitution"):
+                outer.append((node.end_byte, self.folder))
+            elif node.type in ("variable_assignment", "for_statement"):
+                name = node.child_by_field_name("name") or node.child_by_field_name("variable")
+                values = [v for n in node.children_by_field_name("value") for v in self._values(n)]
+                self.variables[_text(name)] = values[:100] or ["?"]
+            elif node.type == "command":
+                choices = [self._values(word) for word in bash.words(node)]
+                for turn in range(max(map(len, choices), default=0)):
+                    self.command([values[turn % len(values)] for values in choices], _input(node))
+
+    def _values(self, node: "Node") -> list[str]:
+        """What a word may be: several things if it holds a loop's variable."""
+        if (value := bash.literal(node)) is not None:
+            return [value]
+        text = re.sub(r"\$\((pwd|git rev-parse --show-toplevel)\)", ".", _text(node))
+        text = re.sub("[\"']", "", text)
+        match = re.search(r"\$\{?(\w+)(?::?-([^}]*))?\}?", text)
+        if not match:
+            return [text]
+        values = self.variables.get(match[1]) or [match[2] or match[0]]
+        return [text.replace(match[0], value) for value in values]
+
+    def command(self, words: list[str], stdin: str = "") -> None:
+        words = _unwrapped(words)
+        if not words:
+            return
+        name, rest = posixpath.basename(words[0]), words[1:]
+        self.found.programs.add(name)
+        if "/" in words[0] and not re.search(r"(^|/)(\.?venv|node_modules)/", words[0]):
+            self._add(words[0])
+        if name in ("cd", "pushd"):
+            self.folder = self._path(_operand(rest))
+            self.found.folders.add(self.folder)
+        elif name == "popd":
+            self.folder = ""
+        elif name == "eval":
+            self._inner(" ".join(rest))
+        elif _SHELLS.fullmatch(name):
+            self._shell(rest, stdin)
+        elif _PYTHON.fullmatch(name) or name == "-m":
+            self._python(words if name == "-m" else rest, stdin)
+        elif name in _INTERPRETERS:
+            if not {"-e", "-p", "-c", "-l", "--eval", "--check"} & set(_options(rest)):
+                self._add(_operand(rest, "-r --require --import --loader -I") or stdin)
+        elif name in _BUILD_FILES:
+            folder = _value(rest, "-C", "--directory")
+            named = _value(rest, "-f", "--file", "--makefile", "--justfile")
+            for file in [named] if named else _BUILD_FILES[name]:
+                self._add(posixpath.join(folder, file))
+        elif name in _PACKAGE_MANAGERS:
+            self.found.package_scripts.update(word for word in rest if word[:1] != "-")
+            if name == "bun":
+                self._add(_operand([word for word in rest if word != "run"]))
+        elif name in ("go", "deno") and rest[:1] == ["run"]:
+            self._add(_operand(rest[1:]))
+        elif name in ("awk", "gawk", "sed", "jq", "psql"):
+            self._add(_value(rest, "-f"))
+        elif name in ("pytest", "py.test"):
+            for word in [_value(rest, "-c"), *(w.partition("::")[0] for w in rest)]:
+                if word.endswith((".py", ".ini")) and "--doctest-modules" not in rest:
+                    self._add(word)
+        elif name.endswith((".py", ".sh")):  # As in `uv run check.py`.
+            self._add(words[0])
+
+    def _shell(self, words: list[str], stdin: str) -> None:
+        flags = "".join(w for w in _options(words, "-o -eo -euo -O") if w[:2] != "--")
+        operand = _operand(words, "-o -eo -euo -O")
+        if "c" in flags:
+            self._inner(operand)
+        elif "n" not in flags:
+            self._add(operand or stdin)
+
+    def _python(self, words: list[str], stdin: str) -> None:
+        options = _options(words, "-W -X")
+        operand = _operand(words, "-W -X")
+        if "-m" in options and operand:
+            for root in ("", "src/"):
+                module = root + operand.replace(".", "/")
+                if operand.partition(".")[0] not in ("pytest", "unittest"):
+                    self._add(f"{module}.py")
+                    self._add(f"{module}/__main__.py")
+            self.command(words[words.index(operand) :])
+        elif "-c" not in options:
+            self._add(operand or stdin)
+
+    def _inner(self, text: str) -> None:
+        _Reader(self.found, self.folder, self.depth + 1).script(text)
+
+    def _path(self, word: str) -> str:
+        path = posixpath.normpath(posixpath.join(self.folder, word))
+        return "" if path == "." else path
+
+    def _add(self, word: str) -> None:
+        if word and not word.startswith("/"):
+            self.found.scripts.add(self._path(word))
+
+
+def _text(node: "Node | None") -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def _input(command: "Node") -> str:
+    """The file in `command < file`."""
+    after = command.next_named_sibling
+    if after and after.type == "file_redirect" and after.children[0].type == "<":
+        return bash.literal(after.children[-1]) or ""
+    return ""
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """The command that is left when `env A=1 timeout 5` and the like are taken off."""
+    while words:
+        name = posixpath.basename(words[0])
+        wrapper = next((w for w in (" ".join([name, *words[1:2]]), name) if w in _WRAPPERS), "")
+        if not wrapper:
+            break
+        words = words[len(wrapper.split()) :]
+        options = _options(words, _WRAPPERS[wrapper])
+        if wrapper == "command" and {"-v", "-V"} & set(options):
+            return []
+        if options[-1:] == ["-m"]:
+            return words[len(options) - 1 :]
+        words = words[len(options) :]
+        while words and re.fullmatch(r"\w+=.*|[\d.]+[smhd]?", words[0], re.DOTALL):
+            words = words[1:]
+    return words
+
+
+def _options(words: list[str], valued: str = "") -> list[str]:
+    """The leading options, with the values of those in `valued`."""
+    count = 0
+    while count < len(words) and words[count].startswith("-"):
+        count += 2 if words[count] in valued.split() else 1
+    return words[:count]
+
+
+def _operand(words: list[str], valued: str = "") -> str:
+    return next(iter(words[len(_options(words, valued)) :]), "")
+
+
+def _value(words: list[str], *names: str) -> str:
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        for name in names:
+            if word == name:
+                return following
+            if word.startswith(prefix := name if len(name) == 2 else f"{name}="):
+                return word.removeprefix(prefix)
+    return ""

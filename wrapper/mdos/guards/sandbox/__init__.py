@@ -1,0 +1,6 @@
+"""Running one command at a time, within a fence, so that nothing it starts outlives it."""
+
+from mdos.guards.sandbox.fence import Fence, Finished, Grants
+from mdos.guards.sandbox.runner import Sandbox, open_sandbox
+
+__all__ = ["Fence", "Finished", "Grants", "Sandbox", "open_sandbox"]

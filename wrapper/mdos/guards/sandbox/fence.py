@@ -1,0 +1,43 @@
+"""What commands may reach, and what came of one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mdos.record.paths import Workspace
+
+
+@dataclass(frozen=True)
+class Fence:
+    """What every command of a run may reach. `env` names the variables that it gets."""
+
+    project: Path
+    workspace: Workspace
+    writable: tuple[Path, ...] = ()
+    read_only: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    network: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Grants:
+    """What one approved command gets beyond the fence."""
+
+    network: bool = False
+    env: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A command that is over, with all that it started.
+
+    `exit` is None when it was cut short, and 128 + N after signal N. `output` is stdout and
+    stderr in order. `blocked` says what to allow when the fence was why it failed.
+    """
+
+    exit: int | None
+    output: bytes = b""
+    timed_out: bool = False
+    blocked: str = ""
