@@ -1,0 +1,169 @@
+"""From a model's name to its route."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from mdos.models.prices import find_entry, find_price, litellm_folder
+from mdos.models.protocol import Model
+from mdos.models.remote import Endpoint
+from mdos.record.errors import UsageError
+
+TIMEOUT_SECONDS = 600
+_EXAMPLES = "such as openai/gpt-5.4, anthropic/claude-sonnet-4-6, ollama/NAME or local"
+
+
+@dataclass(frozen=True)
+class Provider:
+    """`defaults` are best first: an older litellm may have no price for the newest."""
+
+    key_variables: tuple[str, ...]
+    defaults: tuple[str, ...] = ()
+    chat_url: str = ""
+
+
+PROVIDERS = {
+    "anthropic": Provider(("ANTHROPIC_API_KEY",), ("claude-sonnet-5-5", "claude-sonnet-4-6")),
+    "openai": Provider(("OPENAI_API_KEY",), ("gpt-5.4",), "https://api.openai.com/v1"),
+    "openrouter": Provider(
+        ("OPENROUTER_API_KEY",), ("openai/gpt-5.4",), "https://openrouter.ai/api/v1"
+    ),
+    "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), ("gemini-flash-latest",)),
+    "deepseek": Provider(("DEEPSEEK_API_KEY",), ("deepseek-v4-pro", "deepseek-chat")),
+    "mistral": Provider(("MISTRAL_API_KEY",), ("mistral-large-latest",)),
+    "xai": Provider(("XAI_API_KEY",), ("grok-4.7", "grok-4")),
+    "groq": Provider(("GROQ_API_KEY",), ("openai/gpt-oss-120b",)),
+    "ollama": Provider(("OLLAMA_API_KEY",)),
+}
+
+
+def default_model() -> str:
+    """A model of the first provider whose key is set, else of a running Ollama, else ""."""
+    for prefix, provider in PROVIDERS.items():
+        # Only the first variable counts: GOOGLE_API_KEY is often a key for something else.
+        if provider.defaults and _first_set(provider.key_variables[0]):
+            names = [f"{prefix}/{model}" for model in provider.defaults]
+            return next(filter(find_price, names), names[0])
+    from mdos.models.ollama import installed_model
+
+    model = installed_model(_base_url("ollama", ""))
+    return f"ollama/{model}" if model else ""
+
+
+def open_model(name: str, base_url: str, say: Callable[[str], None]) -> Model:
+    """Raises UsageError for an unusable name, URL or key. Nothing is sent until the first use."""
+    if name.partition(":")[0] == "local":
+        from mdos.models.local import LocalModel
+
+        return LocalModel(name, say)
+    provider, model = _split(name, base_url)
+    base_url = _base_url(provider, base_url)
+    endpoint = Endpoint(name, provider, model, base_url, _timeout(), *_key(provider, base_url))
+    if provider == "ollama" or (provider in ("", "openai") and base_url.endswith(":11434/v1")):
+        from mdos.models.ollama import OllamaModel
+
+        return OllamaModel(endpoint, say)
+    # Some of OpenAI's models have only the Responses API, which litellm speaks.
+    if provider in ("", "openrouter") or (
+        provider == "openai" and (base_url or find_entry(name).get("mode") != "responses")
+    ):
+        from mdos.models.chat import ChatModel
+
+        return ChatModel(replace(endpoint, base_url=base_url or PROVIDERS[provider].chat_url), say)
+    from mdos.models.litellm_route import LiteLLMModel
+
+    return LiteLLMModel(endpoint, say)
+
+
+def _split(name: str, base_url: str) -> tuple[str, str]:
+    """The provider, which is empty for a server of the user's own, and its name for the model."""
+    prefix, slash, model = name.partition("/")
+    incomplete = (slash and not model) or name in PROVIDERS
+    if not prefix or incomplete or name != name.strip() or not name.isprintable():
+        raise UsageError(f"{name!r} is not a model's name", fix=f"name one {_EXAMPLES}")
+    if slash and (prefix in PROVIDERS or _litellm_knows(prefix, name)):
+        return prefix, model
+    if base_url:
+        return "", name
+    if not slash and (listed := find_entry(name).get("litellm_provider")):
+        return re.sub(r"-.*|_converse$", "", listed), name
+    from difflib import get_close_matches
+
+    near = get_close_matches(prefix.lower(), PROVIDERS, 1) if slash else []
+    usual = f"write PROVIDER/MODEL, {_EXAMPLES}; or give your own server as --base-url"
+    fix = f"write {near[0]}/{model}" if near else usual
+    raise UsageError(f"the model {name!r} has no known provider", fix=fix)
+
+
+def _litellm_knows(prefix: str, name: str) -> bool:
+    folder = litellm_folder()
+    if folder is None or not re.fullmatch(r"[a-z0-9_-]{1,40}", prefix):
+        return False
+    if find_entry(name) or (folder / "llms" / prefix.removesuffix("_chat")).is_dir():
+        return True
+    listings = folder.glob("provider_endpoints_support*.json")
+    return any(f'"{prefix}": {{'.encode() in listing.read_bytes() for listing in listings)
+
+
+def _first_set(*variables: str) -> str:
+    return next((name for name in variables if os.environ.get(name, "").strip()), "")
+
+
+def _base_url(provider: str, given: str) -> str:
+    """The URL that the user gave for this provider, if any, checked and tidied."""
+    source = "the base URL"
+    variable = _first_set(f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE")
+    if not given and variable:
+        source, given = variable, os.environ[variable]
+    elif not given and provider == "ollama":
+        from mdos.models.ollama import host
+
+        source, given = "OLLAMA_HOST", host()
+    if not given:
+        return ""
+    try:
+        url = urlsplit(given.strip())
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if "@" in given.partition("?")[0].partition("//")[2].partition("/")[0]:
+        fix = "take it out, and put the key in the provider's variable, such as OPENAI_API_KEY"
+        raise UsageError(f"{source} holds a login, which would be saved in the logs", fix=fix)
+    if not usable or not re.fullmatch(r"[!-~]+", given.strip()):
+        fix = "write it like http://localhost:8080/v1"
+        raise UsageError(f"{source}, {given!r}, is not an http or https URL", fix=fix)
+    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    if provider == "ollama":
+        path = path.removesuffix("/api").removesuffix("/v1") + "/v1"
+    return url._replace(path=path, fragment="").geturl()
+
+
+def _key(provider: str, base_url: str) -> tuple[str, str]:
+    """The key's variable and value. litellm finds the credentials of other providers itself."""
+    if provider not in PROVIDERS:
+        return "", ""
+    variables = PROVIDERS[provider].key_variables
+    variable = _first_set(*variables) or variables[0]
+    key = os.environ.get(variable, "").strip()
+    if not key and not base_url:
+        fix = f"export {variable}=..., or use a model that needs no key: ollama/NAME or local"
+        raise UsageError(f"{variable} is not set, and {provider} needs it", fix=fix)
+    if not re.fullmatch(r"[ -~]*", key):
+        problem = f"{variable} holds a line break or a character that no key has"
+        raise UsageError(problem, fix="copy the key again")
+    return variable, key
+
+
+def _timeout() -> float:
+    given = os.environ.get("MDOS_REQUEST_TIMEOUT") or TIMEOUT_SECONDS
+    try:
+        seconds = float(given)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86_400:
+        problem = f"MDOS_REQUEST_TIMEOUT is {given!r}"
+        raise UsageError(problem, fix="set it to a number of seconds, up to 86400")
+    return seconds

@@ -1,0 +1,119 @@
+"""Keeping a long run inside its model's window."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mdos.models.actions import arguments_of
+from mdos.models.protocol import MAX_OUTPUT_TOKENS
+from mdos.models.sizes import likely_tokens, per_message
+from mdos.prompts import as_data, render
+from mdos.record.events import Compacted
+from mdos.record.messages import Call, Message
+
+# Every token is paid for on every call, and many providers charge more above this length.
+_LARGEST_WINDOW = 200_000
+_TOOL_TOKENS = 900
+_LONG = 600
+_END = 120
+_USER_MESSAGES_KEPT = 8
+_DATA = re.compile(r"<(data-\w+) from=.*?</\1>", re.DOTALL)
+_ANY_JOURNAL = "LOGS/00000000-000000-0000/events.jsonl"
+
+
+def output_limit(window: int, wanted: int) -> int:
+    """Tokens for one reply, which shares the window with the prompt."""
+    return max(1, min(wanted, window // 4))
+
+
+def observation_limit(window: int) -> int:
+    """Characters of one observation, such that four fit beside the task and a reply."""
+    return max(_LONG, min(24_000, window * 3 // 10))
+
+
+def shorten(messages: Sequence[Message], compacted: Compacted, pointer: str) -> list[Message]:
+    """The messages to send. `pointer` is the path of the journal, which holds what is left out.
+
+    What becomes of a message depends only on those before `upto`, so between two compactions
+    each request starts with the one before it.
+    """
+    opening = _opening(messages)
+    dropped = max(opening, compacted.dropped)
+    while dropped < len(messages) and messages[dropped].role == "tool":
+        dropped += 1
+    upto = max(dropped, compacted.upto)
+    old = list(messages[dropped:upto])
+    if dropped > opening:
+        # Steps and a person's words outlast the work on them. A repeated nudge counts once.
+        said = {m.content: m for m in reversed(messages[opening:dropped]) if m.role == "user"}
+        note = Message("user", render("transcript/dropped", journal=pointer))
+        old = [note, *reversed(list(said.values())[:_USER_MESSAGES_KEPT]), *old]
+    latest = next((message for message in reversed(old) if message.role == "user"), None)
+    brief = [message if message is latest else _brief(message, pointer) for message in old]
+    return [*messages[:opening], *brief, *messages[upto:]]
+
+
+def compact(
+    messages: Sequence[Message], compacted: Compacted, window: int, *, force: bool = False
+) -> Compacted | None:
+    """A further compaction, or None if none is needed or none would help.
+
+    It frees half of the room at once, because each compaction costs a cache miss. `force` is for
+    when the provider has refused a request that seemed to fit.
+    """
+
+    def size(candidate: Compacted) -> int:
+        return likely_tokens(shorten(messages, candidate, _ANY_JOURNAL))
+
+    window = min(window, _LARGEST_WINDOW)
+    room = window - output_limit(window, MAX_OUTPUT_TOKENS) - _TOOL_TOKENS
+    now = size(compacted)
+    if now <= room and not force:
+        return None
+    turns = [index for index, message in enumerate(messages) if message.role == "assistant"]
+    if not turns:
+        return None
+    room = min(room, now - 1)
+    target = (likely_tokens(messages[: turns[0]]) + room) // 2
+    upto = max(compacted.upto, turns[-1])
+    # From the mildest to the harshest. The model has not yet seen the latest turn's results.
+    ladder = [Compacted(turn, compacted.dropped) for turn in turns if turn > compacted.upto]
+    ladder += [Compacted(upto, turn) for turn in turns[1:] if turn > compacted.dropped]
+    ladder = ladder[:: len(ladder) // 16 + 1] + ladder[-1:]
+    best = next((rung for rung in ladder if size(rung) <= target), (ladder or [compacted])[-1])
+    if size(best) > room:
+        best = min(best, Compacted(len(messages), best.dropped), key=size)
+    return best if size(best) < now else None
+
+
+def _opening(messages: Sequence[Message]) -> int:
+    """How many messages come before the first reply: the rules, the task and its checks."""
+    replies = (index for index, message in enumerate(messages) if message.role == "assistant")
+    return next(replies, len(messages))
+
+
+@per_message
+def _brief(message: Message, journal: str) -> Message:
+    text = message.content
+    if message.role == "user":
+        note = render("transcript/data", journal=journal)
+        text = _DATA.sub(lambda data: note if len(data[0]) > _LONG else data[0], text)
+    elif message.role == "tool" and len(text) > _LONG:
+        ends = as_data("its start and end", f"{text[:_END]}\n...\n{text[-_END:]}")
+        text = render("transcript/result", call=message.call_id, journal=journal, ends=ends)
+    return replace(
+        message, content=text, calls=tuple(_brief_call(c, journal) for c in message.calls)
+    )
+
+
+def _brief_call(call: Call, journal: str) -> Call:
+    if len(call.arguments) <= _LONG:
+        return call
+    arguments = arguments_of(call)
+    for name, value in arguments.items():
+        if (count := len(str(value))) > _LONG // 2:
+            arguments[name] = render(
+                "transcript/argument", count=count, call=call.id, journal=journal
+            )
+    return replace(call, arguments=json.dumps(arguments, ensure_ascii=False))

@@ -1,0 +1,142 @@
+"""The Chat Completions format, in which litellm speaks too."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from mdos.models.actions import arguments_of, new_call_id, read_text
+from mdos.models.protocol import ProviderError, Reply, Request, ToolSpec
+from mdos.prompts import render
+from mdos.record.files import digest
+from mdos.record.messages import Call, Message, Usage
+
+CALL_ID = r"[A-Za-z0-9_.:-]{1,40}"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Signed or required reasoning, which only the model that wrote it takes back.
+_MESSAGE_EXTRAS = (
+    "reasoning_details",
+    "reasoning_content",
+    "reasoning_items",
+    "thinking_blocks",
+    "extra_content",
+)
+_CALL_EXTRAS = ("extra_content", "provider_specific_fields")
+
+
+def write_message(message: Message, model: str, call_id: str = CALL_ID) -> dict[str, Any]:
+    """A message in a form that `model` accepts, whichever model wrote it and however badly.
+
+    `call_id` is the pattern that the provider demands of ids.
+    """
+
+    def fit(name: str) -> str:
+        return name if re.fullmatch(call_id, name) else digest(name)[:9]
+
+    text = _whole(message.content)
+    if not text.strip():
+        text = "" if message.calls else render("transcript/empty")
+    written: dict[str, Any] = {"role": message.role, "content": text}
+    if message.role == "tool":
+        written["tool_call_id"] = fit(message.call_id)
+    extra = message.extra if message.extra.get("model") == model else {}
+    if message.calls:
+        written["tool_calls"] = [
+            {"id": fit(call.id), "type": "function", "function": _function(call)}
+            | extra.get("calls", {}).get(call.id, {})
+            for call in message.calls
+        ]
+    return {**written, **extra.get("message", {})}
+
+
+def write_options(request: Request) -> dict[str, Any]:
+    """The request's tools and schema."""
+    options: dict[str, Any] = {}
+    if request.tools:
+        options["tools"] = [{"type": "function", "function": vars(t)} for t in request.tools]
+    if request.schema:
+        schema = {"name": "reply", "schema": request.schema}
+        options["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return options
+
+
+def read_reply(body: Any, request: Request, model: str) -> Reply:
+    """`request` is the caller's own, with its tools even where they were sent as text."""
+    try:
+        choice = body["choices"][0]
+        message = _read_message(choice["message"], request.messages, request.tools, model)
+    except (AttributeError, LookupError, TypeError):
+        problem = f"the reply is not a chat completion: {json.dumps(body, default=str)[:200]}"
+        raise ProviderError(problem, retryable=True, maybe_billed=True) from None
+    usage = body.get("usage")
+    truncated = choice.get("finish_reason") in ("length", "max_tokens")
+    return Reply(message, _read_usage(usage), truncated)
+
+
+def amount(body: Any, *path: str) -> float | None:
+    """The number at a path in a reply, if it is there and could be a count or a cost."""
+    for key in path:
+        body = body.get(key) if isinstance(body, dict) else None
+    return body if type(body) in (int, float) and 0 <= body < math.inf else None
+
+
+def _whole(text: str) -> str:
+    """Half of a surrogate pair is not valid in UTF-8, and providers refuse its JSON escape."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def _function(call: Call) -> dict[str, str]:
+    arguments = json.dumps(arguments_of(call), ensure_ascii=False, separators=(",", ":"))
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return {"name": name, "arguments": _whole(arguments)}
+
+
+def _read_message(
+    given: dict[str, Any], history: Sequence[Message], tools: Sequence[ToolSpec], model: str
+) -> Message:
+    content = given.get("content") or given.get("refusal") or ""
+    if isinstance(content, list):
+        content = "".join(p if isinstance(p, str) else p.get("text") or "" for p in content)
+    text = _whole(content if isinstance(content, str) else json.dumps(content))
+    listed = given.get("tool_calls") or []
+    if not listed and given.get("function_call"):
+        listed = [{"function": given["function_call"]}]
+    taken = {message.call_id for message in history}
+    calls, call_extras = [], {}
+    for item in listed:
+        call = _read_call(item, taken)
+        taken.add(call.id)
+        calls.append(call)
+        if kept := {key: item[key] for key in _CALL_EXTRAS if item.get(key)}:
+            call_extras[call.id] = kept
+    if not calls:
+        written = read_text(text, tools)
+        text, calls = written.content, list(written.calls)
+    kept = {key: given[key] for key in _MESSAGE_EXTRAS if given.get(key)}
+    extra = {"model": model, "message": kept, "calls": call_extras} if kept or call_extras else {}
+    return Message("assistant", text, tuple(calls), extra=extra)
+
+
+def _read_call(item: dict[str, Any], taken: set[str]) -> Call:
+    function = item.get("function") or item
+    call_id = str(item.get("id") or "")
+    if call_id in taken or not re.fullmatch(CALL_ID, call_id):
+        call_id = new_call_id()
+    arguments = function.get("arguments") or "{}"
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    return Call(call_id, _whole(str(function.get("name") or "")), _whole(arguments))
+
+
+def _read_usage(usage: Any) -> Usage | None:
+    prompt, output = amount(usage, "prompt_tokens"), amount(usage, "completion_tokens")
+    # Servers that do not count send zeros, which must not pass for a free call.
+    if not prompt or output is None:
+        return None
+    details = usage.get("prompt_tokens_details")
+    cached = amount(details, "cached_tokens") or amount(usage, "prompt_cache_hit_tokens") or 0
+    written = amount(details, "cache_write_tokens") or amount(usage, "cache_creation_input_tokens")
+    # Some providers count reasoning only in the total.
+    output = max(output, (amount(usage, "total_tokens") or 0) - prompt)
+    return Usage(int(prompt), int(output), int(min(cached, prompt)), int(written or 0))
