@@ -1,0 +1,74 @@
+"""`--model local`: a small model run in this process by llama.cpp, set up on first use."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mdos.models.actions import as_json_request, read_text
+from mdos.models.local_setup import parse_source, prepare
+from mdos.models.protocol import ProviderError, Reply, Request
+from mdos.record.errors import UsageError
+
+if TYPE_CHECKING:
+    from mdos.models.local_engine import Engine
+
+WINDOW = 16_384
+"""A model's own window is often far larger, and memory for all of it is taken at the start."""
+
+
+class LocalModel:
+    """Cheap to make: nothing is installed, fetched or loaded before the first request."""
+
+    base_url = ""
+
+    def __init__(self, name: str, say: Callable[[str], None]) -> None:
+        self.name = name
+        self._say = say
+        self._source = parse_source(name)
+        self._window = _setting("MDOS_LOCAL_WINDOW", WINDOW, range(1024, 2**20 + 1))
+        self._threads = _setting("MDOS_LOCAL_THREADS", _default_threads(), range(1, 513))
+        self._engine: Engine | None = None
+
+    @property
+    def window(self) -> int:
+        return self._engine.window if self._engine else self._window
+
+    def complete(self, request: Request) -> Reply:
+        self._engine = self._engine or self._load()
+        reply = self._engine.answer(as_json_request(request))
+        return replace(reply, message=read_text(reply.message.content, request.tools))
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+            self._engine = None
+
+    def _load(self) -> "Engine":
+        path = prepare(self._source, self._say)
+        try:
+            from mdos.models.local_engine import Engine
+        except (ImportError, OSError, RuntimeError) as error:
+            raise ProviderError(
+                f"llama-cpp-python is installed but does not load: {error}\n"
+                "  fix: uninstall it, and mdos will build it again"
+            ) from error
+        return Engine(path, self._window, self._threads)
+
+
+def _default_threads() -> int:
+    """Half of the processors: llama.cpp's threads spin while they wait for one that has none."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max((usable or 1) // 2, 1)
+
+
+def _setting(variable: str, default: int, allowed: range) -> int:
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return default
+    if not (text.isdecimal() and len(text) < 10 and int(text) in allowed):
+        raise UsageError(
+            f"{variable} is {text!r}",
+            fix=f"set it to a whole number from {allowed[0]} to {allowed[-1]}, or unset it",
+        )
+    return int(text)
