@@ -1,5 +1,4 @@
 PYTHON = .venv/bin/python
-UV ?= uv
 
 .PHONY: test test-model lint format setup lock
 
@@ -22,6 +21,6 @@ setup:
 	@./agent --help >/dev/null
 
 # Keeps the pins that still fit. `make lock ARGS=--upgrade` moves them all.
-lock:
-	$(UV) pip compile pyproject.toml --group dev --universal --python-version 3.11 --quiet \
-		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
+lock: setup
+	$(PYTHON) -m uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--quiet --no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
