@@ -1,0 +1,147 @@
+"""Finding what is wrong, or probably not meant, in playbooks and TOOLS.md."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from mdos.playbooks.frontmatter import split_front_matter
+from mdos.playbooks.parse import parse_playbook
+from mdos.playbooks.schema import Warn
+from mdos.playbooks.settings import read_tools
+from mdos.playbooks.tasks import load_task, workflow_paths
+from mdos.playbooks.text import read_text
+from mdos.record.errors import UsageError
+from mdos.record.paths import Workspace, find_project
+from mdos.record.playbook import Block, Step
+
+Level = Literal["error", "warning"]
+
+_FILE_NAME = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*|[\w./-]+/|README|LICENSE|Makefile|Dockerfile")
+_SCRIPT = re.compile(r"\./[^.]*[^./]|.*/.*\.(sh|bash|py|rb|pl|js)")
+_SIGN_OFF = re.compile(
+    r"\bsign(s|ed)?[- ]?off\b|\b(get|obtain|await|wait for|ask for|needs?|requires?)\b.{0,40}"
+    r"\b(approval|confirmation|go-ahead|permission)\b|\b(ask|wait for)\b.{1,40}\bto "
+    r"(approve|confirm)\b|\bconfirm with\b|\bmust approve\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`line` is 0 for a finding about the whole file."""
+
+    path: str
+    line: int
+    level: Level
+    message: str
+    fix: str = ""
+
+
+def lint_paths(
+    workspace: Workspace, paths: Sequence[Path], *, project: Path | None = None
+) -> list[Finding]:
+    """With no paths: TOOLS.md, every workflow and the project's task.md. Nothing is run."""
+    if not paths:
+        usual = (
+            workspace.tools,
+            *workflow_paths(workspace),
+            (project or find_project()) / "task.md",
+        )
+        paths = [path for path in usual if os.path.lexists(path)]
+    files = (
+        file
+        for path in paths
+        for file in (sorted(path.glob("*.md")) if os.path.isdir(path) else [path])
+    )
+    return [finding for file in dict.fromkeys(files) for finding in _lint(workspace, file)]
+
+
+def _lint(workspace: Workspace, path: Path) -> list[Finding]:
+    warnings: list[UsageError] = []
+    errors: list[UsageError] = []
+    try:
+        if path.name == workspace.tools.name:
+            read_tools(path, warnings.append)
+        elif path.name == "SKILL.md":
+            warnings += split_front_matter(read_text(path), path, lenient=True).problems
+        else:
+            _lint_playbook(workspace, path, warnings.append, errors.append)
+    except UsageError as error:
+        errors.append(error)
+    levels: dict[Level, list[UsageError]] = {"error": errors, "warning": warnings}
+    findings = [
+        Finding(problem.path or str(path), problem.line, level, problem.problem, problem.fix)
+        for level, problems in levels.items()
+        for problem in problems
+    ]
+    return sorted(findings, key=lambda finding: finding.line)
+
+
+def _lint_playbook(workspace: Workspace, path: Path, warn: Warn, fail: Warn) -> None:
+    text = read_text(path)
+    blocks: list[Block] = []
+    playbook = parse_playbook(
+        text,
+        path=str(path),
+        name=path.stem,
+        warn=warn,
+        on_check=lambda line, check: blocks.append(Block("check", check.command, line)),
+    )
+    steps = playbook.steps + playbook.after
+    blocks += [block for step in steps for block in step.blocks]
+    rows = playbook.text.split("\n")
+    for block in blocks:
+        if block.kind == "check" and _is_file_name(block.text):
+            fix = f"write `test -s {block.text}` to check that it exists, or a command to run it"
+            warn(UsageError("this check is only a file name", line=block.line, fix=fix))
+        if block.kind in ("run", "check", "when"):
+            fenced = bool(re.search("```|~~~", rows[block.line - 1]))
+            for problem in _syntax_errors(block, fenced):
+                fail(problem)
+    for index, step in enumerate(steps):
+        if _SIGN_OFF.search(step.text) and not _confirmed(steps[max(index - 1, 0) : index + 2]):
+            fix = "add a ```confirm block to the step"
+            warn(
+                UsageError("nothing makes this sign-off wait for a person", line=step.line, fix=fix)
+            )
+    if not _confirmed(steps) and (prose := _SIGN_OFF.search("\n".join(playbook.criteria))):
+        line = next((n for n, row in enumerate(rows, 1) if prose[0] in row), 0)
+        fix = "add a step with a ```confirm block"
+        warn(UsageError("a model would judge this sign-off", line=line, fix=fix))
+    if playbook.workflow or not playbook.extra:
+        load_task(os.path.abspath(path), workspace)
+
+
+def _confirmed(steps: Sequence[Step]) -> bool:
+    return any(step.of("confirm") for step in steps)
+
+
+def _is_file_name(command: str) -> bool:
+    return bool(
+        len(command) < 300 and _FILE_NAME.fullmatch(command) and not _SCRIPT.fullmatch(command)
+    )
+
+
+def _syntax_errors(block: Block, fenced: bool) -> Iterator[UsageError]:
+    """What `bash -n` says. It reads the commands and runs none of them."""
+    try:
+        checked = subprocess.run(
+            ["bash", "-O", "extglob", "-n"],
+            input=block.text.encode(errors="replace"),
+            capture_output=True,
+            env={"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"},
+        )
+    except OSError as error:
+        raise UsageError(f"cannot start bash: {error.strerror}", fix="install bash") from None
+    said = re.search(r"line (\d+): (?:warning: )?(.*)", checked.stderr.decode(errors="replace"))
+    if said or checked.returncode:
+        offset = min(int(said[1]), block.text.count("\n") + 1) if said and fenced else 0
+        yield UsageError(
+            f"bash cannot read this: {said[2] if said else 'it gave no reason'}",
+            line=block.line + offset,
+            fix="correct the command; look for an open quote, bracket or here-document",
+        )

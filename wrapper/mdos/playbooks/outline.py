@@ -1,0 +1,116 @@
+"""The second pass: a flat list of headings, list items, paragraphs and fences."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Literal
+
+from mdos.playbooks.scan import Source, indent_of
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+MAX_NESTING = 10
+LABEL = 7  # The level of a bold or plain line that stands for a heading.
+MARKER = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)(?:\[[ xX]?\](?:[ \t]+|$))?")
+
+_CHECKBOX = re.compile(r"^(?:\[[ xX]?\](?:\s+|$)|[\u2610-\u2612]\s*)")
+_TITLE_LIMIT = 300
+
+
+@dataclass
+class Node:
+    """`depth` counts the list items around it. An item's `text` is its first paragraph."""
+
+    kind: Literal["heading", "item", "paragraph", "fence"]
+    row: int
+    end: int
+    depth: int
+    text: str = ""
+    level: int = 0
+    ordered: bool = False
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # Without indented code and HTML blocks, neither can hide a list item or a heading.
+    blocks = ["heading", "lheading", "list", "fence", "hr", "blockquote"]
+    inline = ["backticks", "emphasis", "escape", "link", "entity"]
+    return MarkdownIt("zero", {"maxNesting": 4 * MAX_NESTING}).enable(blocks + inline)
+
+
+def outline(source: Source, is_label: Callable[[str], bool]) -> list[Node]:
+    """`is_label` picks the rows that count as headings although they are not written as such."""
+    rows, labels = _for_markdown(source, is_label)
+    tokens: list = []  # type: ignore[type-arg]
+    _markdown().block.parse("\n".join(rows) + "\n", _markdown(), {}, tokens)
+    nodes: list[Node] = []
+    depth = quotes = 0
+    for index, token in enumerate(tokens):
+        row, end = token.map or (0, 0)
+        if token.type.startswith("blockquote"):
+            quotes += token.nesting
+        elif token.type.startswith("list_item"):
+            if token.nesting > 0 and not quotes:
+                nodes.append(Node("item", row, row + 1, depth, ordered=bool(token.info)))
+            depth += token.nesting
+        elif token.type in ("heading_open", "paragraph_open"):
+            text = tokens[index + 1].content
+            if row in labels:
+                level = labels[row]
+                end += level != LABEL
+                nodes.append(Node("heading", row, end, depth, source.rows[row].strip(), level))
+            elif not quotes and tokens[index - 1].type == "list_item_open":
+                nodes[-1].text, nodes[-1].end = _CHECKBOX.sub("", text), end
+            elif token.tag == "p" or quotes or indent_of(source.rows[row]) > 3:
+                nodes.append(Node("paragraph", row, end, depth, text))
+            else:
+                nodes.append(Node("heading", row, end, depth, text, int(token.tag[1])))
+        if depth + quotes > MAX_NESTING:
+            problem = f"lists and quotes nest deeper than the limit of {MAX_NESTING} levels"
+            raise source.error(row, problem, "flatten them")
+    depths = {token.map[0]: token.level // 2 for token in tokens if token.type == "fence"}
+    nodes += [Node("fence", row, f.end, depths.get(row, 0)) for row, f in source.fences.items()]
+    return sorted(nodes, key=lambda node: node.row)
+
+
+def _for_markdown(
+    source: Source, is_label: Callable[[str], bool]
+) -> tuple[list[str], dict[int, int]]:
+    """The rows as CommonMark needs them to see what the writer saw, and each label's level."""
+    rows = [*source.rows, ""]
+    labels: dict[int, int] = {}
+    for fence in source.fences.values():
+        closing = re.sub(r"[^>\t]", " ", fence.prefix) + "```"
+        blanks = [""] * (fence.end - fence.start - 2)
+        rows[fence.start : fence.end] = [fence.prefix + "```", closing, *blanks]
+    for row in source.prose():
+        text = rows[row].strip()
+        if text and not MARKER.match(text) and text[0] != ">" and is_label(text):
+            labels[row] = min(len(text) - len(text.lstrip("#")), 6) or LABEL
+            if underline := re.fullmatch(r"(=+)|--+", rows[row + 1].strip()):
+                labels[row], rows[row + 1] = 1 if underline[1] else 2, ""
+            rows[row] = " " * indent_of(rows[row]) + "# label"
+        else:
+            # Only an item numbered 1 may interrupt a paragraph.
+            number = r"^([ \t]*+)(\d{1,2})(?=[.)][ \t])"
+            rows[row] = re.sub(number, lambda m: m[1] + "1".zfill(len(m[2])), rows[row])
+            rows[row] = re.sub(r"^(?=\[[ xX]?\] |[\u2610-\u2612])", "- ", rows[row])
+    return rows, labels
+
+
+def plain(markdown: str) -> str:
+    """One line of text, without emphasis, links or code marks."""
+    line = " ".join(markdown.split())
+    if len(line) > _TITLE_LIMIT:
+        line = line[: _TITLE_LIMIT - 3] + "..."
+    return "".join(token.content for token in _markdown().parseInline(line)[0].children or ())
+
+
+def words_of(heading: str) -> str:
+    """A heading's words in lower case, without numbering, emphasis, emoji or asides."""
+    heading = re.sub(r"\([^()]*\)|\{#[^{}]*\}|</?\w+>", " ", heading[:_TITLE_LIMIT].lower())
+    return " ".join(re.findall(r"[^\W_]+", heading)).lstrip("0123456789 ")

@@ -1,0 +1,186 @@
+"""The table of command rules in TOOLS.md: reading it, and adding a row."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, cast
+
+from mdos.playbooks.frontmatter import split_front_matter
+from mdos.playbooks.outline import LABEL, MARKER, outline, words_of
+from mdos.playbooks.scan import CODE_SPAN, Source, scan
+from mdos.playbooks.spelling import nearest, suggest
+from mdos.playbooks.text import STRAY_BYTE, decode_text, encoding_of, read_bytes
+from mdos.record.errors import UsageError
+from mdos.record.files import locked, write_atomic
+from mdos.record.paths import Workspace
+
+Decision = Literal["allow", "ask", "deny"]
+
+_DECISIONS = ("allow", "ask", "deny")
+_COLUMNS = ["command", "decision", "why"]
+_SHAPE = "write `| Command | Decision | Why |`, with `\\|` for a bar within a cell"
+_UNTABLED = re.compile(
+    r"(?i)(allow|ask|deny)(:.*| +`[^`]+`)|(`[^`]+`|[\w ./-]+) *(:|\t|->| -) *(allow|ask|deny)(\t.*)?"
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A decision on every command that starts with `words`."""
+
+    words: tuple[str, ...]
+    decision: Decision
+    why: str = ""
+    line: int = 0
+
+
+@dataclass
+class _Table:
+    """What was found under Rules. A new row goes after `last_row`, in the order of `columns`."""
+
+    rules: list[Rule]
+    columns: list[str]
+    last_row: int | None = None
+    section_end: int | None = None
+
+
+def read_rules(source: Source) -> tuple[Rule, ...]:
+    return tuple(_read_table(source).rules)
+
+
+def _read_table(source: Source) -> _Table:
+    table, inside, listing = _Table([], _COLUMNS), _rules_rows(source), False
+    for row in source.prose():
+        text = source.rows[row].strip()
+        cells = [
+            cell.strip() for cell in re.split(r"(?<!\\)\|", re.sub(r"^\||(?<!\\)\|$", "", text))
+        ]
+        names = [words_of(cell).removesuffix("s").replace("reason", "why") for cell in cells]
+        header = {"command", "decision"} <= set(names)
+        barred = "|" in CODE_SPAN.sub("", text)
+        decides = barred and any(name in _DECISIONS for name in names[1:2])
+        if row not in inside:
+            if header:
+                fix = "put a `## Rules` heading above it"
+                raise source.error(row, "this table of rules is not under Rules", fix)
+            listing = False
+            continue
+        table.section_end = row if text else table.section_end
+        listing = barred and (listing or header or decides or text.startswith("|"))
+        if not listing:
+            marker = MARKER.match(text)
+            if len(text) < 200 and _UNTABLED.fullmatch(text[marker.end() if marker else 0 :]):
+                raise source.error(row, "this rule is not a table row", _SHAPE)
+            if barred and len(cells) > 2:
+                raise source.error(row, "this row is not part of the table of rules", _SHAPE)
+            continue
+        table.last_row = row
+        if header:
+            table.columns = names
+        elif text.strip("|:- \t\u2013\u2014"):
+            if len(cells) > len(table.columns) and any(cells[len(table.columns) :]):
+                raise source.error(row, "this rule has too many cells", _SHAPE)
+            table.rules += _rules(source, row, dict(zip(table.columns, cells, strict=False)))
+    return table
+
+
+def _rules_rows(source: Source) -> set[int]:
+    """The rows under every Rules heading, the heading's own included."""
+    if not any("rules" in row.lower() for row in source.rows):
+        return set()
+    rows: set[int] = set()
+    start, level = None, LABEL
+    for node in outline(source, lambda text: len(text) < 20 and words_of(text) == "rules"):
+        if node.kind != "heading":
+            continue
+        if start is not None and node.level <= level:
+            rows.update(range(start, node.row))
+            start = None
+        if start is None and words_of(node.text) in ("rules", "command rules"):
+            start, level = node.row, node.level
+    return rows if start is None else rows | set(range(start, len(source.rows)))
+
+
+def _rules(source: Source, row: int, cells: dict[str, str]) -> list[Rule]:
+    """A row's rules: one, or one for each code span in a list of them."""
+    command, written, why = (cells.get(name, "").replace("\\|", "|") for name in _COLUMNS)
+    decision = written.strip("*_`. ").lower()
+    if decision not in _DECISIONS:
+        problem = f"`{written[:80]}` is not a decision" if written else "this rule has no decision"
+        close = nearest(decision, _DECISIONS, 0.5)
+        fix = suggest(decision, close) if close else f"use allow, ask or deny: {_SHAPE}"
+        raise source.error(row, problem, fix)
+    command = re.sub(r"^\*\*(.+)\*\*$", r"\1", command)
+    spans = [span[2] for span in CODE_SPAN.finditer(command)]
+    rules = []
+    for text in spans or command.split(", "):
+        bare = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", text)
+        words: list[str] = []
+        with suppress(ValueError):
+            words = shlex.split(re.sub(r" (\*|\.\.\.|\u2026)$", "", text.strip()))
+        around = spans and re.sub(r"\b(or|and)\b|[,/ ]", "", CODE_SPAN.sub("", command))
+        if not words or around or re.search(r"[|;&<>`]", bare) or words == ["*"]:
+            problem = f"{command[:80] or 'an empty cell'} is not the start of a command"
+            raise source.error(row, problem, "give one command's first words, such as `git push`")
+        rules.append(Rule(tuple(words), cast(Decision, decision), why, source.first + row))
+    return rules
+
+
+def add_rule(workspace: Workspace, words: Sequence[str], decision: str, why: str) -> None:
+    """Add a row to the table under Rules. Every byte that was in TOOLS.md stays."""
+    path = workspace.tools.resolve()
+    command = shlex.join(words).replace("|", "\\|")
+    command = f"`` {command} ``" if "`" in command else f"`{command}`"
+    why = " ".join(why.split()).replace("|", "\\|").replace("<!--", "<! --").replace("`", "'")
+    cells = {"command": command, "decision": decision, "why": why}
+    with locked(workspace.root):
+        data = read_bytes(path) if path.exists() else b""
+        table, first = _table_in(data, path)
+        if _holds(table, words, decision):
+            return
+        row = "| " + " | ".join(cells.get(name, "") for name in table.columns) + " |"
+        new, after = [row], table.last_row
+        if after is None:
+            new, after = (
+                ["", "| Command | Decision | Why |", "|---|---|---|", row],
+                table.section_end,
+            )
+            new = ["", "## Rules", *new] if after is None else [*new, ""]
+        data = _insert(data, None if after is None else first + after, new)
+        with suppress(UsageError):
+            if _holds(_table_in(data, path)[0], words, decision):
+                return write_atomic(path, data)
+    fix = "approve it once, or add a rule for its first words yourself"
+    raise UsageError("this command cannot be written as a rule", path=path, fix=fix)
+
+
+def _holds(table: _Table, words: Sequence[str], decision: str) -> bool:
+    return any((rule.words, rule.decision) == (tuple(words), decision) for rule in table.rules)
+
+
+def _table_in(data: bytes, path: Path) -> tuple[_Table, int]:
+    front = split_front_matter(decode_text(data, path), path)
+    return _read_table(scan(front.body, path, front.body_line)), front.body_line
+
+
+def _insert(data: bytes, after_line: int | None, new: list[str]) -> bytes:
+    """`data` with `new` after the given line, or at its end, in its encoding and line ends."""
+    encoding = encoding_of(data)
+    errors = "surrogateescape" if encoding == "utf-8" else "replace"
+    text = data.decode(encoding, errors)
+    ends = list(re.finditer(r"\r\r?\n|\r|\n", text))
+    newline = ends[0][0] if ends else "\n"
+    cut = ends[after_line - 1].end() if after_line and after_line <= len(ends) else len(text)
+    head, added = text[:cut], newline.join([*new, ""])
+    if not head:
+        added = added.lstrip()
+    elif head[-1] not in "\r\n":
+        added = newline + added
+    encoded = added.encode(encoding, errors)
+    if STRAY_BYTE.search(text):
+        with suppress(UnicodeEncodeError):
+            encoded = added.encode("cp1252")
+    return head.encode(encoding, errors) + encoded + text[cut:].encode(encoding, errors)

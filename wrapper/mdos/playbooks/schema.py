@@ -1,0 +1,134 @@
+"""Typing front matter by the JSON schemas in `schemas/`.
+
+Two keywords are ours: `x-elsewhere` maps a fix to the keys that belong somewhere else, and
+a property's `description` completes the sentence "KEY must be ...".
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mdos.playbooks.frontmatter import FrontMatter
+from mdos.playbooks.spelling import nearest, suggest
+from mdos.record.errors import UsageError
+
+Warn = Callable[[UsageError], None]
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
+    ("false", "no", "off"), False
+)
+_TYPES = {"string": str, "boolean": bool, "array": list}
+
+
+def ignore(warning: UsageError) -> None:
+    """The `Warn` of every caller but lint."""
+
+
+@cache
+def load_schema(name: str) -> Any:
+    return json.loads((Path(__file__).parent / "schemas" / f"{name}.json").read_bytes())
+
+
+def typed(
+    front: FrontMatter,
+    schema_name: str,
+    path: Path | str,
+    warn: Warn = ignore,
+    untyped: Collection[str] = (),
+) -> dict[str, Any]:
+    """The keys that the schema knows, typed and valid, with those in `untyped` as they came."""
+    schema = load_schema(schema_name)
+    known = [*schema["properties"], *untyped]
+    values: dict[str, Any] = {}
+    for written, value in front.values.items():
+        key, line = re.sub(r"[- ]", "_", written.lower()), front.lines.get(written, 0)
+        if key in values:
+            raise UsageError(f"`{key}` is set twice", path=path, line=line, fix="keep one of them")
+        if key in untyped:
+            values[key] = value
+        elif key in known:
+            if value is not None:
+                values[key] = typed_value(written, value, schema["properties"][key], path, front)
+        elif key not in load_schema("foreign")["enum"] and not key.startswith("x_"):
+            fix = next((fix for fix, keys in schema["x-elsewhere"].items() if key in keys), "")
+            if fix or nearest(key, known, 0.75):
+                fix = fix or suggest(key, known)
+                raise UsageError(f"unknown key `{written}`", path=path, line=line, fix=fix)
+            fix = "remove it, or " + suggest(key, known)
+            warn(UsageError(f"the key `{written}` does nothing", path=path, line=line, fix=fix))
+    return values
+
+
+def typed_value(
+    key: str, value: Any, schema: Any, path: Path | str = "", front: FrontMatter | None = None
+) -> Any:
+    """`value` as the type that `schema` gives it, or an error that says what it must be."""
+    value = _coerce(value, schema)
+    if _settled(value, schema):
+        return value
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+
+    error = best_match(Draft202012Validator(schema).iter_errors(value))
+    if error is None:
+        return value
+    broken: Any = error.schema
+    found: Any = error.instance
+    keys = [key, *map(str, error.absolute_path)]
+    name, wanted = ".".join(keys), broken.get("description", "text")
+    shown = f"`{found[:80]}`" if isinstance(found, str) else "this"
+    problem, fix = f"`{name}` cannot be {shown}", f"it must be {wanted}"
+    if error.validator == "additionalProperties":
+        keys.append(next(inner for inner in found if inner not in broken["properties"]))
+        problem = f"unknown key `{keys[-1]}` in `{name}`"
+        fix = suggest(keys[-1], broken["properties"]) + " (text with a comma needs quotes here)"
+    elif "propertyNames" in error.absolute_schema_path:
+        keys.append(found)
+        problem = f"{shown} cannot be a name in `{name}`"
+    elif error.validator == "enum":
+        fix = suggest(str(found), broken["enum"])
+    lines = front.lines if front else {}
+    line = max(lines.get(".".join(keys[: n + 1]), 0) for n in range(len(keys)))
+    raise UsageError(problem, path=path, line=line, fix=fix)
+
+
+def _coerce(value: Any, schema: Any) -> Any:
+    kind = schema.get("type")
+    if kind == "array":
+        if isinstance(value, str):
+            return [part.strip() for part in re.split(r",(?![^{]*})|\n", value) if part.strip()]
+        if isinstance(value, list):
+            return [item for item in value if item is not None]
+    if kind == "boolean" and isinstance(value, str):
+        return _BOOLEANS.get(value.lower(), value)
+    if kind == "object" and schema.get("x-names") and isinstance(value, str | list):
+        names = _coerce(value, {"type": "array"})
+        if all(isinstance(name, str | dict) for name in names):
+            return {key: held for name in names for key, held in _named(name).items()}
+    if "enum" in schema and isinstance(value, str):
+        return value.lower()
+    return value
+
+
+def _named(item: str | dict[str, Any]) -> dict[str, Any]:
+    """One member of a list that stands for a mapping: `a`, `a: 1` or `{name: a, default: 1}`."""
+    if isinstance(item, str):
+        return {item: None}
+    if isinstance(item.get("name"), str) and len(item) > 1:
+        return {item["name"]: {key: held for key, held in item.items() if key != "name"}}
+    return item
+
+
+def _settled(value: Any, schema: Any) -> bool:
+    """Whether `value` is plainly valid, which saves the 40 ms that importing jsonschema costs."""
+    if "enum" in schema:
+        return value in schema["enum"]
+    if schema.keys() - {"type", "description", "items"}:
+        return False
+    members = value if isinstance(value, list) else ()
+    return type(value) is _TYPES.get(schema["type"]) and all(
+        _settled(member, schema["items"]) for member in members
+    )

@@ -1,0 +1,116 @@
+"""Settings: from a flag, else an MDOS_ variable, else the front matter of TOOLS.md."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mdos.playbooks.frontmatter import FrontMatter, split_front_matter
+from mdos.playbooks.rules import Rule, add_rule, read_rules
+from mdos.playbooks.scan import scan, tidy
+from mdos.playbooks.schema import Warn, ignore, load_schema, typed, typed_value
+from mdos.playbooks.text import read_text
+from mdos.record.errors import UsageError
+from mdos.record.paths import Workspace, user_config
+
+__all__ = ["McpServer", "Rule", "Settings", "add_rule", "load_keys", "load_settings", "read_tools"]
+
+
+@dataclass(frozen=True)
+class McpServer:
+    """A `command` to start, or a `url`. Each of `env` is NAME, to pass on, or NAME=value."""
+
+    command: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`tools` and `disposable` are None when unset. `instructions` is the body of TOOLS.md."""
+
+    model: str = ""
+    base_url: str = ""
+    review_model: str = ""
+    search: str = ""
+    notify: str = ""
+    sandbox: str = "auto"
+    fallback: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    skill_dirs: tuple[str, ...] = ()
+    tools: tuple[str, ...] | None = None
+    disposable: tuple[str, ...] | None = None
+    mcp: dict[str, McpServer] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
+    instructions: str = ""
+
+
+def load_settings(workspace: Workspace, **flags: str | None) -> Settings:
+    """An empty flag or variable counts as not given. `mcp` is set in TOOLS.md only."""
+    values = read_tools(workspace.tools) if os.path.lexists(workspace.tools) else {}
+    for name, schema in load_schema("settings")["properties"].items():
+        flag, variable = flags.get(name), f"MDOS_{name.upper()}"
+        if name != "mcp" and (given := (flag or os.environ.get(variable, "")).strip()):
+            origin = "--" + name.replace("_", "-") if flag else variable
+            values[name] = typed_value(name, given, schema, origin)
+    return Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
+
+
+def read_tools(path: Path, warn: Warn = ignore) -> dict[str, Any]:
+    """The fields of `Settings` that a TOOLS.md sets."""
+    front = split_front_matter(read_text(path), path)
+    values = typed(front, "settings", path, warn)
+    servers = values.get("mcp", {}).items()
+    source = scan(front.body, path, front.body_line)
+    return values | {
+        "mcp": {name: _server(name, value, path, front) for name, value in servers},
+        "rules": read_rules(source),
+        "instructions": tidy(source.rows),
+    }
+
+
+def _server(name: str, value: Any, path: Path, front: FrontMatter) -> McpServer:
+    if not isinstance(value, dict):
+        is_url = isinstance(value, str) and re.match(r"https?://", value)
+        value = {"url" if is_url else "command": value}
+    command, env = value.get("command", []), value.get("env", [])
+    if isinstance(env, dict):
+        passed = (None, "${NAME}", "$NAME")
+        env = [k if (v and v.replace(k, "NAME")) in passed else f"{k}={v}" for k, v in env.items()]
+    try:
+        words = [command] if "args" in value and os.path.exists(str(command)) else _words(command)
+        words += _words(value.get("args", []))
+        names = [name.rstrip(",") for name in _words(env)] if isinstance(env, str) else env
+        if bool(command) != bool(value.get("url")):
+            return McpServer(tuple(words), tuple(names), value.get("url", ""))
+        problem, fix = "needs either a command or a url", "give exactly one of them"
+    except ValueError:
+        problem, fix = "has a quote that is never closed", "close it"
+    line = front.lines.get(f"mcp.{name}", 0)
+    raise UsageError(f"the MCP server `{name}` {problem}", path=path, line=line, fix=fix)
+
+
+def _words(value: str | list[str]) -> list[str]:
+    return shlex.split(value) if isinstance(value, str) else list(value)
+
+
+def load_keys() -> dict[str, str]:
+    """The NAME=value lines of keys.env. An error never shows a line, which may hold a key."""
+    path = user_config() / "keys.env"
+    keys = {}
+    for line, text in enumerate(read_text(path).split("\n") if os.path.exists(path) else (), 1):
+        if not (text := text.strip()) or text.startswith("#"):
+            continue
+        entry = re.fullmatch(
+            r"""(?a)(?:export +)?((?!\d)\w+)\s*=\s*(?:"(.*?)"|'(.*?)'|(?!["'])(.*?))(?:\s+#.*)?""",
+            text,
+        )
+        if not entry:
+            fix = "write NAME=value, or start the line with #"
+            raise UsageError("this line does not set a variable", path=path, line=line, fix=fix)
+        keys[entry[1]] = entry[2] or entry[3] or entry[4] or ""
+    return keys
