@@ -7,6 +7,10 @@ queries' words.
 import random
 from pathlib import Path
 
+from mdos.memory.recall import recall
+from mdos.playbooks.settings import Settings
+from mdos.record.paths import Workspace
+
 OWNERS = """staging production billing checkout search mobile desktop analytics payments orders
 customer vendor legacy nightly weekly internal public admin gateway worker docker python github
 marketing support warehouse login signup email reporting inventory shipping partner sandbox"""
@@ -62,3 +66,17 @@ def fill(root, entries=10_000, skills=1_000):
         (root / "SKILLS" / name / "SKILL.md").write_text(
             f"---\nname: {name}\ndescription: {description}\n---\n# {name}\n\n## Steps\n\nDo it.\n"
         )
+
+
+def misses(root, kind):
+    """The queries whose target is not among the first three that a run would be given."""
+    missed = []
+    for target, query in reworded(kind):
+        briefing = recall(Workspace(root), Settings(), query, budget_chars=1500)
+        if kind == "entry":
+            found = f"- Fact: {target}" in briefing.memory.splitlines()[:3]
+        else:
+            found = target.split(":")[0] in [offer.name for offer in briefing.skills]
+        if not found:
+            missed.append(query)
+    return missed

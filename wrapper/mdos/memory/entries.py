@@ -1,0 +1,181 @@
+"""MEMORY.md: structured entries among free prose."""
+
+import re
+from dataclasses import dataclass, field
+
+from mdos.memory.notes import append, one_line, read_notes, without_comments
+from mdos.record.errors import UsageError
+from mdos.record.paths import Workspace
+
+TYPES = ("Preference", "Fact", "Constraint", "Lesson")
+PASSAGE_CHARS = 400
+
+_BULLET = r"(?:[-*+•◦‣▪●·\u2013\u2014]|\d{1,9}[.)])"
+_ITEM = re.compile(rf"\s*(?:{_BULLET}\s+|•)")
+_FIELD = re.compile(
+    rf"(\s*+)({_BULLET}\s*+)?[*_]*+(type|statement|source|date|notes)[*_]*+ ?:(?:[*_]+\s)?(.*)",
+    re.IGNORECASE,
+)
+_NEXT_FIELD = re.compile(r"[\s;,|]+(?=[*_]*(?:Statement|Source|Date|Notes)[*_]*:)")
+_HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)")
+_FENCED = re.compile(r"^ *(```|~~~).*?^ *\1[`~]* *$", re.DOTALL | re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+")
+_PIECE = re.compile(rf"\S(?:.{{0,{PASSAGE_CHARS}}}(?=\s|$)|\S{{0,{PASSAGE_CHARS}}})")
+_RULE_HEADING = re.compile(r"\W*(?:\w+ )?(?:constraints?|rules?)\W*", re.IGNORECASE)
+_LABELLED_RULE = re.compile(r"\W*(?:\w+ )?(?:constraint|rule)[*_]*:[*_]*\s*(.+)", re.IGNORECASE)
+_WORDED_RULE = re.compile(
+    r"(?:^|:)\W{0,6}(?:please )?(?:never|always|do not|don.t)\b|\bmust\b", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    type: str
+    statement: str
+    source: str = "user"
+    date: str = ""
+    notes: str = ""
+
+    @property
+    def key(self) -> str:
+        """What duplicates share: the statement, whatever its case, spacing or full stop."""
+        return one_line(self.statement).casefold().rstrip(".!。 ")
+
+    def markdown(self) -> str:
+        fields = [f"{name.title()}: {one_line(held)}" for name, held in vars(self).items() if held]
+        return "- " + "\n  ".join(fields) + "\n"
+
+
+@dataclass
+class Memory:
+    """`prose` is in passages. `rules` are the sentences of it that read as constraints."""
+
+    entries: list[Entry] = field(default_factory=list)
+    prose: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)
+
+
+def read_memory(workspace: Workspace) -> Memory:
+    return parse_memory(read_notes(workspace.memory))
+
+
+def add_entry(workspace: Workspace, entry: Entry) -> bool:
+    """Append the entry unless MEMORY.md already says the same. Returns whether it was added."""
+    if not entry.key:
+        raise UsageError("an entry needs a statement", fix="give one sentence to remember")
+
+    def addition(text: str) -> str:
+        memory = parse_memory(text)
+        known = memory.entries + [Entry("", passage) for passage in memory.prose + memory.rules]
+        if entry.key in {held.key for held in known}:
+            return ""
+        opening = "# Memory\n\n" if not text else "" if text.endswith("\n\n") else "\n"
+        return opening + entry.markdown()
+
+    return append(workspace.memory, addition)
+
+
+def parse_memory(text: str) -> Memory:
+    """Comments are ignored, and a fenced block is prose whatever it holds."""
+    memory, text, start = Memory(), without_comments(text), 0
+    for fenced in _FENCED.finditer(text):
+        _read_blocks(text[start : fenced.start()], memory)
+        memory.prose += _passages(fenced[0].split("\n")[1:-1])
+        start = fenced.end()
+    _read_blocks(text[start:], memory)
+    return memory
+
+
+@dataclass
+class _Block:
+    """A paragraph or a list item. `nested` means that its fields hang from one bullet."""
+
+    indent: int
+    lines: list[str] = field(default_factory=list)
+    fields: dict[str, str] = field(default_factory=dict)
+    nested: bool = False
+    heading: str = ""
+
+
+def _read_blocks(text: str, memory: Memory) -> None:
+    heading = ""
+    for block in _blocks(text):
+        heading = block.heading or heading
+        fields = {name: one_line(held) for name, held in block.fields.items()}
+        if fields.get("statement"):
+            kind = fields.pop("type", "").strip("*_`. ").title() or "Fact"
+            source = fields.pop("source", "").strip("*_`. ").lower() or "user"
+            memory.entries.append(Entry(kind, source=source, **fields))
+            continue
+        passages = _passages(block.lines)
+        if _RULE_HEADING.fullmatch(heading):
+            memory.entries += [Entry("Constraint", passage) for passage in passages]
+            continue
+        memory.prose += passages
+        for sentence in _sentences(block.lines):
+            if labelled := _LABELLED_RULE.match(sentence):
+                memory.entries.append(Entry("Constraint", labelled[1]))
+            elif _WORDED_RULE.search(sentence):
+                memory.rules.append(sentence)
+
+
+def _blocks(text: str) -> list[_Block]:
+    blocks, gap = [_Block(0)], False
+    for line in _lines(text):
+        block, indent = blocks[-1], len(line) - len(line.lstrip())
+        if found := _FIELD.match(line):
+            name, sibling = found[3].lower(), bool(found[2]) and indent <= block.indent
+            whole = gap and "statement" in block.fields and indent <= block.indent
+            if not block.fields or name in block.fields or whole or (sibling and block.nested):
+                blocks.append(block := _Block(indent))
+            else:
+                block.nested = not sibling
+            block.fields[name] = found[4].strip()
+            block.lines.append(line.strip())
+        elif titled := _HEADING.match(line):
+            blocks.append(_Block(0, heading=titled[1]))
+        elif line.strip():
+            item = _ITEM.match(line)
+            if block.fields and indent > block.indent and not gap:
+                name = next(reversed(block.fields))
+                block.fields[name] = f"{block.fields[name]} {line.strip()}".strip()
+            elif gap or item or block.fields:
+                blocks.append(block := _Block(indent))
+            block.lines.append(line[item.end() if item else 0 :].strip())
+        gap = not line.strip()
+    return blocks
+
+
+def _lines(text: str) -> list[str]:
+    """The lines, with an entry that was typed on one line unfolded to a field on each."""
+    lines = []
+    for line in text.split("\n"):
+        found = _FIELD.match(line) if "Statement" in line else None
+        if found and found[3].lower() == "type":
+            first, *rest = _NEXT_FIELD.split(line)
+            lines += [first, *(f"{found[1]}  {part}" for part in rest)]
+        else:
+            lines.append(line)
+    return lines
+
+
+def _sentences(lines: list[str]) -> list[str]:
+    """A line that starts with a capital starts a sentence, since notes often lack full stops."""
+    text = "".join(("\n" if line[:1].isupper() else " ") + line for line in lines)
+    return [
+        piece
+        for line in text.split("\n")
+        for sentence in _SENTENCE_END.split(line.strip())
+        for piece in _PIECE.findall(sentence)
+    ]
+
+
+def _passages(lines: list[str]) -> list[str]:
+    """A paragraph whole, or if it is long, in runs of whole sentences."""
+    passages: list[str] = []
+    for sentence in _sentences(lines):
+        if passages and len(passages[-1]) + len(sentence) < PASSAGE_CHARS:
+            passages[-1] += f" {sentence}"
+        else:
+            passages.append(sentence)
+    return passages
