@@ -34,9 +34,10 @@ def dim(text: str) -> str:
 
 
 def mark(status: str | None, stream: TextIO) -> str:
-    """A status as one character, in ASCII unless `stream` is a terminal that has better."""
+    """A status as one character, in ASCII if `stream` has nothing better."""
+    stream = getattr(stream, "rich_proxied_file", stream)  # The live view wraps stderr.
     sign = _MARKS.get(COLOURS.get(status or "", ""), "-")
-    if not (is_terminal(stream) and stream.encoding.lower().startswith("utf")):
+    if not (stream.encoding or "").lower().startswith("utf"):
         sign = {"✓": "+", "✗": "x"}.get(sign, sign)
     return paint(sign, status)
 
