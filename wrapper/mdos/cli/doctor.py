@@ -1,0 +1,139 @@
+"""`mdos doctor`. To add a row, write a function and list it in EXAMS."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from mdos.cli.common import Cli, command
+from mdos.models.choose import default_model, open_model
+from mdos.playbooks.lint import lint_paths
+from mdos.playbooks.settings import load_keys, load_settings
+from mdos.playbooks.tasks import workflow_paths
+from mdos.record.errors import UsageError
+from mdos.record.paths import can_write, program, user_state
+
+
+@dataclass(frozen=True)
+class Row:
+    """What an exam found. An exam may raise UsageError instead, which is a failed row."""
+
+    detail: str
+    status: Literal["ok", "warn", "fail"] = "ok"
+    fix: str = ""
+
+
+def _python(cli: Cli) -> Row:
+    return Row(f"{platform.python_version()} at {sys.executable}")
+
+
+def _program(name: str) -> Row:
+    fix = f"install {name}, or add its folder to PATH"
+    if not (path := shutil.which(name)):
+        return Row(f"{name} is not on PATH", "fail", fix)
+    said = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace")
+    if said.returncode:
+        return Row(f"{path} --version exits with {said.returncode}", "fail", fix)
+    return Row(said.stdout.partition("\n")[0])
+
+
+def _workspace(cli: Cli) -> Row:
+    workspace = cli.workspace
+    for folder in (workspace.state, workspace.logs, workspace.days):
+        nearest = folder if os.path.lexists(folder) else workspace.root
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            return Row(f"cannot write in {nearest}", "fail", "make it a folder that you can write")
+    return Row(f"{workspace.root}, for the project {cli.project}")
+
+
+def _settings(cli: Cli) -> Row:
+    rules = load_settings(cli.workspace).rules
+    return Row(f"valid; command rules: {len(rules)}")
+
+
+def _playbooks(cli: Cli) -> Row:
+    findings = lint_paths(cli.workspace, [], project=cli.project)
+    if not findings:
+        return Row(f"valid; workflows: {len(workflow_paths(cli.workspace))}")
+    worst = min(findings, key=lambda finding: finding.level != "error")
+    detail = str(UsageError(worst.message, path=worst.path, line=worst.line))
+    others = f"run `{program()} lint` to see all {len(findings)}"
+    fix = worst.fix if worst.fix and len(findings) == 1 else others
+    return Row(detail, "fail" if worst.level == "error" else "warn", fix)
+
+
+def _model(cli: Cli) -> Row:
+    settings = load_settings(cli.workspace)
+    for variable, key in load_keys().items():
+        os.environ.setdefault(variable, key)
+    if not (name := settings.model or default_model()):
+        fix = "export a provider's key, start Ollama, or set `model: local` in TOOLS.md"
+        return Row("none, so only scripted workflows can run", "warn", fix)
+    if name != "host":
+        open_model(name, settings.base_url, lambda _: None).close()
+    return Row(f"{name} (not called)")
+
+
+def _fts5(cli: Cli) -> Row:
+    fix = "use a Python whose SQLite has FTS5, such as one from python.org or uv"
+    try:
+        import sqlite3
+    except ImportError:
+        return Row("this Python has no sqlite3 module", "fail", fix)
+    with closing(sqlite3.connect(":memory:")) as database:
+        try:
+            database.execute("CREATE VIRTUAL TABLE probe USING fts5(text)")
+        except sqlite3.OperationalError as error:
+            return Row(str(error), "fail", fix)
+    return Row(f"SQLite {sqlite3.sqlite_version}")
+
+
+def _state_folder(cli: Cli) -> Row:
+    if can_write(user_state()):
+        return Row(str(user_state()))
+    detail = f"cannot write in {user_state()}, so snapshots go to the workspace's STATE/"
+    return Row(detail, "warn", "set XDG_STATE_HOME to a folder that you can write")
+
+
+EXAMS: dict[str, Callable[[Cli], Row]] = {
+    "Python": _python,
+    "bash": lambda _: _program("bash"),
+    "git": lambda _: _program("git"),
+    "workspace": _workspace,
+    "settings": _settings,
+    "playbooks": _playbooks,
+    "model": _model,
+    "SQLite FTS5": _fts5,
+    "state folder": _state_folder,
+}
+
+
+def _examine(exam: Callable[[Cli], Row], cli: Cli) -> Row:
+    try:
+        return exam(cli)
+    except UsageError as error:
+        detail = str(UsageError(error.problem, path=error.path, line=error.line))
+        return Row(detail, "fail", error.fix or "correct it")
+    except OSError as error:
+        return Row(str(error), "fail", "check that file and its permissions")
+
+
+@command("doctor")
+def doctor(cli: Cli) -> int:
+    """Check the set-up, and say what to fix. No model is called."""
+    rows = {name: _examine(exam, cli) for name, exam in EXAMS.items()}
+    width = max(map(len, rows))
+    lines = []
+    for name, row in rows.items():
+        lines.append(f"{row.status:4}  {name:{width}}  {row.detail}")
+        if row.fix:
+            lines.append(f"{'':4}  {'':{width}}  fix: {row.fix}")
+    ok = all(row.status != "fail" for row in rows.values())
+    listed = [{"name": name, **asdict(row)} for name, row in rows.items()]
+    cli.show({"format": 1, "ok": ok, "rows": listed}, "\n".join(lines))
+    return 0 if ok else 1
