@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Protocol
@@ -12,7 +11,7 @@ from mdos.cli.view_lines import event_lines
 from mdos.cli.view_style import bold, dim, is_terminal, mark, paint, write
 from mdos.record import events as ev
 from mdos.record import wording
-from mdos.record.paths import Workspace
+from mdos.record.paths import Workspace, program
 from mdos.record.state import State
 from mdos.record.wording import first, lines_of, one_line
 
@@ -82,16 +81,16 @@ def show_runs(states: Iterable[State]) -> None:
     """Print a table with a row for each run, in the order given."""
     rows: list[tuple[str, list[str]]] = [(state.status, _row(state)) for state in states]
     if not rows:
-        write(sys.stdout, ["No runs yet. Start one with `mdos run TASK`."])
+        write(sys.stdout, [f"No runs yet. Start one with `{program()} run TASK`."])
         return
-    header = ["RUN", "STARTED", "STATUS", "CHECKS", "COST", "TASK"]
+    header = ["RUN", "STATUS", "CHECKS", "COST", "TASK"]
     rows.insert(0, ("", header))
     widths = [max(len(cells[n]) for _, cells in rows) for n in range(len(header) - 1)]
     room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
     lines = []
     for status, (*cells, task) in rows:
         cells = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
-        cells[2] = paint(cells[2], status) if status else cells[2]
+        cells[1] = paint(cells[1], status) if status else cells[1]
         cells.append(one_line(task, max(room, 16)) if is_terminal(sys.stdout) else task)
         lines.append("  ".join(cells))
     write(sys.stdout, [dim(lines[0]), *lines[1:]])
@@ -101,7 +100,6 @@ def _row(state: State) -> list[str]:
     checks = state.check_results()
     return [
         one_line(state.run),
-        time.strftime("%m-%d %H:%M", time.localtime(state.started.at)),
         wording.verdict(state),
         f"{sum(check.after == 'pass' for check in checks)}/{len(checks)}" if checks else "-",
         wording.spend(state),

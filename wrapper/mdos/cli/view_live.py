@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, OverflowMethod, RenderResult
@@ -40,7 +41,7 @@ class Panel:
         activity.truncate(max(4, options.max_width - len(timer)), overflow=overflow)
         totals = "  ".join([wording.duration(self.seconds + waited), *self.bill])
 
-        yield Rule(style="dim")
+        yield Rule(characters="-" if options.ascii_only else "─", style="dim")
         for line in [
             *self._steps(max(1, min(MOST_STEPS, console.height - 7))),
             activity.append(timer, "dim"),
@@ -82,13 +83,18 @@ class LiveView:
         if not self._live.is_started:
             self._live.start()
         if lines := event_lines(event, state):
-            self._console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+            self._print(Text.from_ansi("\n".join(lines)))
 
     def say(self, text: str) -> None:
-        self._console.print(Text("\n".join(wording.lines_of(text)), "dim"), soft_wrap=True)
+        self._print(Text("\n".join(wording.lines_of(text)), "dim"))
 
     def close(self) -> None:
-        self._live.stop()
+        with suppress(OSError):
+            self._live.stop()
+
+    def _print(self, text: Text) -> None:
+        with suppress(OSError):  # The run must still record its end when the terminal has gone.
+            self._console.print(text, soft_wrap=True)
 
 
 def _activity(event: ev.Event, state: State) -> str:

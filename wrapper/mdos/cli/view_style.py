@@ -43,8 +43,6 @@ def mark(status: str | None, stream: TextIO) -> str:
 
 
 def write(stream: TextIO, lines: Iterable[str], end: str = "\n") -> None:
-    """Print styled lines, whose text has been made visible, in what `stream` can encode."""
-    encoding = stream.encoding or "utf-8"
-    text = ("\n".join(lines) + end).encode(encoding, "backslashreplace").decode(encoding)
+    """Print styled lines, whose text has been made visible."""
     coloured = is_terminal(stream) and not os.environ.get("NO_COLOR")
-    click.echo(text, stream, nl=False, color=coloured)
+    click.echo("\n".join(lines) + end, stream, nl=False, color=coloured)

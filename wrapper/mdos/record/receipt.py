@@ -142,7 +142,7 @@ def _changed(state: State) -> list[str]:
     kinds = {"Deleted": changed.deleted, "Modified": changed.modified, "Added": changed.added}
     items = []
     for kind, paths in kinds.items():
-        items += [f"{kind} {shown}" for shown in first([code(path) for path in paths], MOST)]
+        items += first([f"{kind} {code(path)}" for path in paths], MOST)
     items += first([_ref(ref) for ref in state.refs.values() if ref.before != ref.after], MOST)
     parts = [bullets(items) or "No file changed."]
     if state.claims and (account := excerpt(state.claims[-1].summary, 60, width=4000)):

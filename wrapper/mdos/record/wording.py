@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from mdos.record.paths import program
 from mdos.record.result import CheckResult
 from mdos.record.state import State
 
@@ -125,4 +126,4 @@ def next_commands(state: State) -> list[tuple[str, str]]:
         commands.append((f"resume {run}", "goes on"))
     if state.changed().paths:
         commands.append((f"undo {run}", "puts the files back"))
-    return [(f"mdos {command}", effect) for command, effect in commands]
+    return [(f"{program()} {command}", effect) for command, effect in commands]

@@ -1,0 +1,53 @@
+import json
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from mdos.record import events as ev
+from mdos.record.errors import MdosError
+from mdos.record.state import fold
+from mdos.record.task_state import SCHEMA, task_state, validate
+from support.runs import digest_run, until
+
+
+def test_the_schema_is_sound_and_names_every_key():
+    schema = json.loads(SCHEMA.read_text())
+    Draft202012Validator.check_schema(schema)
+    assert set(task_state(fold(digest_run()))) == {*schema["properties"]} == {*schema["required"]}
+
+
+def test_every_moment_of_a_run_fits_the_schema():
+    events, phases = digest_run(), []
+    for end in range(1, len(events) + 1):
+        data = task_state(fold(events[:end]))
+        validate(data)
+        assert json.loads(json.dumps(data)) == data
+        phases.append(data["phase"])
+    assert set(phases) == {"intake", "plan", "execute", "observe", "persist"}
+
+
+def test_it_is_the_result_and_where_the_run_stands():
+    stored = [ev.Stored("budget.caps", {"per_run_usd": 5}), ev.Stored("stop_when", "It is done")]
+    state = fold([*digest_run(), *stored])
+    data = task_state(state)
+    assert data.items() >= state.result().to_json().items()
+    assert (data["step"], data["retries"], data["stop_when"]) == (2, 1, "It is done")
+    assert [(s["status"], s["scripted"]) for s in data["steps"]] == [
+        ("done", True),
+        ("done", False),
+    ]
+    assert data["last_observation"]["action"] == "rm old.txt"
+    assert [approval["decision"] for approval in data["approvals"]] == ["approved"]
+    assert data["budget"]["caps"] == {"per_run_usd": 5}
+    assert (data["budget"]["spent_usd"], data["budget"]["tokens"]["cached"]) == (0.0123, 1000)
+
+
+def test_a_waiting_run_lists_its_request():
+    data = task_state(until(digest_run(), lambda event: isinstance(event, ev.Ended)))
+    assert data["steps"][data["step"] - 1]["status"] == "waiting"
+    assert [(a["decision"], a["files"]) for a in data["approvals"]] == [("pending", ["old.txt"])]
+
+
+def test_a_breach_is_named():
+    with pytest.raises(MdosError, match=r"at \$\.status: 'done' is not one of"):
+        validate(task_state(fold(digest_run())) | {"status": "done"})
