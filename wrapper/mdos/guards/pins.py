@@ -16,7 +16,7 @@ Read = Callable[[str | None], bytes | None]
 _CODE = r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|scala|groovy|cs|swift|c|cc|cpp|exs?|dart|lua|sh)"
 _TEST_NAME = re.compile(
     rf"(tests?|test[_-].*|.*[_.-](test|tests|spec|unittest|cy)){_CODE}"
-    r"|(.*[a-z0-9](Tests?|Spec|IT)|Test[A-Z].*)\.(java|kt|scala|groovy|cs|swift|php)"
+    r"|(.*(Tests?|Spec|[a-z]IT)|Test[A-Z].*)\.(java|kt|scala|groovy|cs|swift|php)"
     r"|test-.*\.[rR]|.*\.(bats|feature|snap|golden)"
 )
 _TEST_FOLDER = re.compile(

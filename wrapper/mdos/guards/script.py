@@ -14,8 +14,8 @@ _STRICT = "set -eo pipefail; shopt -s inherit_errexit 2>/dev/null || :; "
 _RETURN = '__mdos_return() { return "$1"; }; '
 # A missing program is reported on a copy of stderr, which `2>/dev/null` and `$(...)` leave alone.
 # Bash 3 has no handler for that, so there each command's name is looked up before it runs.
+_COPY_STDERR = "exec 19>&2; "
 _REPORT = (
-    "exec 19>&2; "
     'command_not_found_handle() { echo "check: $1: command not found" >&19; return 127; }; '
     "__mdos_look() { case $1 in *[!A-Za-z0-9_.+-]*|'') ;; "
     '*) type -- "$1" >/dev/null 2>&1 || command_not_found_handle "$1" || :;; esac; }; '
@@ -30,16 +30,16 @@ _OPEN = b" ( " + _TRAP + b"( "
 _OPEN_KEEPING_STATUS = b" ( __mdos_was=$?; " + _TRAP + b"(exit $__mdos_was) && :; ( "
 
 # Where pipelines could not be found, a SIGPIPE may read as a failure, and under `!` as a pass.
-# So it is watched for, in every subshell, and voids the check.
-_UNCLEAR = "check: a pipeline was cut short"
+# So it is watched for, in every subshell, and voids the result.
+_UNCLEAR = "mdos: a pipeline was cut short, in bash too unusual to tell whether that matters"
 _WATCH = (
     '__mdos_watch() { case " $* " in *" 141 "*) '
-    f'echo "{_UNCLEAR}" >&19; kill -USR1 $$;; esac; }}; '
-    "__mdos_depth=$BASH_SUBSHELL; trap 'exit 2' USR1; set -T; "
+    f'echo "{_UNCLEAR}" >&19; kill -USR1 $$ 2>&-;; esac; }}; '
+    "__mdos_depth=-1; trap 'exit 2' USR1; set -T; "
     "trap '__mdos_watch ${PIPESTATUS[*]}; [ $__mdos_depth = $BASH_SUBSHELL ] || "
     '{ __mdos_depth=$BASH_SUBSHELL; trap "__mdos_watch \\${PIPESTATUS[*]}" EXIT; }\' DEBUG; '
 )
-_TOO_LONG = "check: too long and unusual to be split into statements"
+_TOO_LONG = "mdos: this check is too long and unusual to be split into statements"
 _MOST_SPLITS = 500
 
 _TOOLS = (
@@ -75,7 +75,7 @@ def prepare(text: str, kind: Literal["run", "check", "model"]) -> str:
     """
     if kind == "model":
         return text
-    head = _STRICT + _RETURN + (_REPORT if kind == "check" else "")
+    head = _STRICT + _RETURN + (_COPY_STDERR + _REPORT if kind == "check" else "")
     if not re.search(r"[|;&\n]", text.strip()):
         return head + text
     source = bash.encode(text)
@@ -84,7 +84,7 @@ def prepare(text: str, kind: Literal["run", "check", "model"]) -> str:
     elif error := bash.syntax_error(source):
         return _refusal(f"bash: {error}")
     elif kind == "run":
-        return head + text
+        return head + _COPY_STDERR + _WATCH + text
     elif len(re.findall(rb"[;\n]", source)) > _MOST_SPLITS:
         return _refusal(_TOO_LONG)
     else:
