@@ -104,12 +104,12 @@ def _add_fence(
         line = source.first + node.row
         owner.commands.append(block or Block("check", commands_of(source, fence), line))
         return
-    problem = source.error(
+    unrun = source.error(
         node.row, "this block is not a check, so it never runs", "open it with ```sh check"
     )
     if not owner or not owner.text:
-        raise problem
+        raise unrun
     if not owner.commands:
         owner.text += f"\n```{fence.info}\n{fence.text}\n```"
     if fence.info.lower() in ("", "console", "zsh", "terminal"):
-        warn(problem)
+        warn(unrun)

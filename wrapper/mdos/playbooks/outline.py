@@ -10,6 +10,7 @@ from mdos.playbooks.scan import Source, indent_of
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 MAX_NESTING = 10
 LABEL = 7  # The level of a bold or plain line that stands for a heading.
@@ -37,7 +38,7 @@ def _markdown() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # Without indented code and HTML blocks, neither can hide a list item or a heading.
-    blocks = ["heading", "lheading", "list", "fence", "hr", "blockquote"]
+    blocks = ["heading", "lheading", "list", "hr", "blockquote"]
     inline = ["backticks", "emphasis", "escape", "link", "entity"]
     return MarkdownIt("zero", {"maxNesting": 4 * MAX_NESTING}).enable(blocks + inline)
 
@@ -45,7 +46,7 @@ def _markdown() -> "MarkdownIt":
 def outline(source: Source, is_label: Callable[[str], bool]) -> list[Node]:
     """`is_label` picks the rows that count as headings although they are not written as such."""
     rows, labels = _for_markdown(source, is_label)
-    tokens: list = []  # type: ignore[type-arg]
+    tokens: list[Token] = []
     _markdown().block.parse("\n".join(rows) + "\n", _markdown(), {}, tokens)
     nodes: list[Node] = []
     depth = quotes = 0
@@ -60,8 +61,7 @@ def outline(source: Source, is_label: Callable[[str], bool]) -> list[Node]:
         elif token.type in ("heading_open", "paragraph_open"):
             text = tokens[index + 1].content
             if row in labels:
-                level = labels[row]
-                end += level != LABEL
+                level, end = labels[row]
                 nodes.append(Node("heading", row, end, depth, source.rows[row].strip(), level))
             elif not quotes and tokens[index - 1].type == "list_item_open":
                 nodes[-1].text, nodes[-1].end = _CHECKBOX.sub("", text), end
@@ -72,33 +72,42 @@ def outline(source: Source, is_label: Callable[[str], bool]) -> list[Node]:
         if depth + quotes > MAX_NESTING:
             problem = f"lists and quotes nest deeper than the limit of {MAX_NESTING} levels"
             raise source.error(row, problem, "flatten them")
-    depths = {token.map[0]: token.level // 2 for token in tokens if token.type == "fence"}
-    nodes += [Node("fence", row, f.end, depths.get(row, 0)) for row, f in source.fences.items()]
+    depths = {t.map[0]: t.level // 2 for t in tokens if t.type == "hr" and t.map}
+    for row, fence in source.fences.items():
+        nodes.append(Node("fence", row, fence.end, depths.get(row) or depths.get(row + 1, 0)))
     return sorted(nodes, key=lambda node: node.row)
 
 
 def _for_markdown(
     source: Source, is_label: Callable[[str], bool]
-) -> tuple[list[str], dict[int, int]]:
-    """The rows as CommonMark needs them to see what the writer saw, and each label's level."""
+) -> tuple[list[str], dict[int, tuple[int, int]]]:
+    """The rows as CommonMark needs them to see what the writer saw; each label's level and end."""
     rows = [*source.rows, ""]
-    labels: dict[int, int] = {}
+    labels: dict[int, tuple[int, int]] = {}
     for fence in source.fences.values():
-        closing = re.sub(r"[^>\t]", " ", fence.prefix) + "```"
-        blanks = [""] * (fence.end - fence.start - 2)
-        rows[fence.start : fence.end] = [fence.prefix + "```", closing, *blanks]
+        # A rule stands in for the fence. After a blank row, no paragraph can swallow it.
+        rows[fence.start : fence.end] = [""] * (fence.end - fence.start)
+        rows[fence.start + (not fence.prefix.strip())] = fence.prefix + "___"
+    margins: dict[int, int] = {}
     for row in source.prose():
-        text = rows[row].strip()
-        if text and not MARKER.match(text) and text[0] != ">" and is_label(text):
-            labels[row] = min(len(text) - len(text.lstrip("#")), 6) or LABEL
-            if underline := re.fullmatch(r"(=+)|--+", rows[row + 1].strip()):
-                labels[row], rows[row + 1] = 1 if underline[1] else 2, ""
-            rows[row] = " " * indent_of(rows[row]) + "# label"
-        else:
-            # Only an item numbered 1 may interrupt a paragraph.
-            number = r"^([ \t]*+)(\d{1,2})(?=[.)][ \t])"
-            rows[row] = re.sub(number, lambda m: m[1] + "1".zfill(len(m[2])), rows[row])
-            rows[row] = re.sub(r"^(?=\[[ xX]?\] |[\u2610-\u2612])", "- ", rows[row])
+        text, indent = rows[row].strip(), indent_of(rows[row])
+        text = re.sub(r"^(?=\[[ xX]?\] |[\u2610-\u2612])", "- ", text)
+        if text and not indent:
+            margins.clear()
+        if MARKER.match(text):
+            # An item interrupts a paragraph only if it is numbered 1 and not indented far past it.
+            text = re.sub(r"^\d{1,2}(?=[.)])", lambda m: "1".zfill(len(m[0])), text)
+            above = rows[row - 1].expandtabs(4) if row else ""
+            marker = MARKER.match(above)
+            column = len(marker[0].partition("[")[0]) if marker else indent_of(above)
+            if above and indent > column + 3:
+                margins.setdefault(indent, column)
+            rows[row] = " " * margins.get(indent, indent) + text
+        elif text and text[0] != ">" and is_label(text):
+            labels[row] = min(len(text) - len(text.lstrip("#")), 6) or LABEL, row + 1
+            if text[0] != "#" and (underline := re.fullmatch(r"(=+)|--+", rows[row + 1].strip())):
+                labels[row], rows[row + 1] = (1 if underline[1] else 2, row + 2), ""
+            rows[row] = " " * min(indent, 3) + "# label"
     return rows, labels
 
 

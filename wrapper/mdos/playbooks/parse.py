@@ -104,7 +104,7 @@ def _read_body(source: Source, warn: Warn) -> tuple[Playbook, list[tuple[int, Ch
             steps[section.name] += listed
             empty = not listed
         whole = [section.heading, *section.nodes] if section.heading else section.nodes
-        kept = {row for node in prose for row in range(node.row, node.end + 1)}
+        kept = {row for node in prose for row in range(node.row, node.end)}
         for row in range(whole[0].row, whole[-1].end):
             brief[row] = brief[row] if row in kept else ""
         if empty:

@@ -23,7 +23,8 @@ _DECISIONS = ("allow", "ask", "deny")
 _COLUMNS = ["command", "decision", "why"]
 _SHAPE = "write `| Command | Decision | Why |`, with `\\|` for a bar within a cell"
 _UNTABLED = re.compile(
-    r"(?i)(allow|ask|deny)(:.*| +`[^`]+`)|(`[^`]+`|[\w ./-]+) *(:|\t|->| -) *(allow|ask|deny)(\t.*)?"
+    r"(?i)(allow|ask|deny)(:( +\S+){1,3}|:? +`[^`]+`)"
+    r"|(`[^`]+`|[\w ./-]+) *(:|\t|->| -) *(allow|ask|deny)(\t.*)?"
 )
 
 
@@ -132,7 +133,7 @@ def _rules(source: Source, row: int, cells: dict[str, str]) -> list[Rule]:
 def add_rule(workspace: Workspace, words: Sequence[str], decision: str, why: str) -> None:
     """Add a row to the table under Rules. Every byte that was in TOOLS.md stays."""
     path = workspace.tools.resolve()
-    command = shlex.join(words).replace("|", "\\|")
+    command = re.sub(r" \.\.\.$", " '...'", shlex.join(words)).replace("|", "\\|")
     command = f"`` {command} ``" if "`" in command else f"`{command}`"
     why = " ".join(why.split()).replace("|", "\\|").replace("<!--", "<! --").replace("`", "'")
     cells = {"command": command, "decision": decision, "why": why}
@@ -152,7 +153,8 @@ def add_rule(workspace: Workspace, words: Sequence[str], decision: str, why: str
         data = _insert(data, None if after is None else first + after, new)
         with suppress(UsageError):
             if _holds(_table_in(data, path)[0], words, decision):
-                return write_atomic(path, data)
+                write_atomic(path, data)
+                return
     fix = "approve it once, or add a rule for its first words yourself"
     raise UsageError("this command cannot be written as a rule", path=path, fix=fix)
 

@@ -57,7 +57,8 @@ def load_settings(workspace: Workspace, **flags: str | None) -> Settings:
         if name != "mcp" and (given := (flag or os.environ.get(variable, "")).strip()):
             origin = "--" + name.replace("_", "-") if flag else variable
             values[name] = typed_value(name, given, schema, origin)
-    return Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
+    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    return Settings(**values)
 
 
 def read_tools(path: Path, warn: Warn = ignore) -> dict[str, Any]:
