@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -50,11 +51,12 @@ def main() -> None:
         fill(root)
         report("10,000 entries and 1,000 skills, cold", root, 1)
         report("10,000 entries and 1,000 skills, warm", root, ROUNDS)
-        for kind in ("entry", "skill"):
-            asked, missed = len(reworded(kind)), misses(root, kind)
-            print(f"the right {kind} is in the top three: {asked - len(missed)} of {asked}")
-            for query in missed:
-                print(f"  missed: {query}")
+        for held_out, kind in product((False, True), ("entry", "skill")):
+            asked, missed = len(reworded(kind)), misses(root, kind, held_out=held_out)
+            queries = "held-out queries" if held_out else "tuning queries"
+            print(
+                f"the right {kind} is in the top three: {asked - len(missed)} of {asked} {queries}"
+            )
 
 
 if __name__ == "__main__":

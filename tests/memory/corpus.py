@@ -32,7 +32,7 @@ schedule compare extract configure monitor plan draft find translate"""
 
 
 def reworded(kind):
-    """The (target, query) pairs for `entry` or `skill`."""
+    """The (target, tuning query, held-out query) rows for `entry` or `skill`."""
     lines = (Path(__file__).parent / "reworded.txt").read_text().splitlines()
     return [tuple(line.split(" | ")[1:]) for line in lines if line.startswith(kind)]
 
@@ -44,7 +44,7 @@ def fill(root, entries=10_000, skills=1_000):
         (a, b), (x, y) = chance.sample(OWNERS.split(), 2), chance.sample(THINGS.split(), 2)
         return {"a": a, "b": b, "x": x, "y": y, "n": chance.randrange(2, 500)}
 
-    statements = [target for target, _ in reworded("entry")]
+    statements = [target for target, *_ in reworded("entry")]
     while len(statements) < entries:
         statements.append(chance.choice(SAYINGS).format(**words()))
     chance.shuffle(statements)
@@ -54,7 +54,7 @@ def fill(root, entries=10_000, skills=1_000):
             for statement in statements
         )
     )
-    described = dict(target.split(": ", 1) for target, _ in reworded("skill"))
+    described = dict(target.split(": ", 1) for target, *_ in reworded("skill"))
     while len(described) < skills:
         verb, other = chance.sample(VERBS.split(), 2)
         saying = "{0} the {a} {x} and {1} its {y}. Use when the {b} {y} changes."
@@ -68,10 +68,11 @@ def fill(root, entries=10_000, skills=1_000):
         )
 
 
-def misses(root, kind):
+def misses(root, kind, *, held_out):
     """The queries whose target is not among the first three that a run would be given."""
     missed = []
-    for target, query in reworded(kind):
+    for target, *queries in reworded(kind):
+        query = queries[held_out]
         briefing = recall(Workspace(root), Settings(), query, budget_chars=1500)
         if kind == "entry":
             found = f"- Fact: {target}" in briefing.memory.splitlines()[:3]

@@ -4,6 +4,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date, timedelta
+from itertools import product
 
 import pytest
 
@@ -172,6 +173,6 @@ def test_concurrent_runs_share_the_index(box):
 
 def test_reworded_queries_among_10_000_entries_and_1_000_skills(box):
     fill(box.root)
-    for kind in ("entry", "skill"):
-        assert len(misses(box.root, kind)) <= len(reworded(kind)) / 10
+    for kind, held_out in product(("entry", "skill"), (False, True)):
+        assert len(misses(box.root, kind, held_out=held_out)) <= len(reworded(kind)) / 10
     assert 200 < len(brief(box, "the staging database", budget=400).memory) <= 400

@@ -2,20 +2,22 @@
 
 import json
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
-from mdos.memory.words import spaced
 from mdos.record.files import locked
 from mdos.record.paths import Workspace
 
 # Raise this when the schema changes, or what any reader makes of a file.
-FORMAT = 1
-MOST_TERMS = 32
+FORMAT = 2
 TITLE_WEIGHT = 2.0
+
+# Chinese, Japanese and Korean do not mark words with spaces, so pairs of characters stand in.
+_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}"
 
 Shelf = Literal["memory", "log", "skill", "workflow"]
 T = TypeVar("T")
@@ -28,15 +30,7 @@ class Item(NamedTuple):
     body: str
     title: str = ""
     tag: str = ""
-
-
-class Hit(NamedTuple):
-    """`matched` and `in_title` are the query's terms that the item, and its title, hold."""
-
-    value: Any
-    score: float
-    matched: frozenset[str]
-    in_title: frozenset[str]
+    boost: float = 1.0
 
 
 class Index:
@@ -59,8 +53,8 @@ class Index:
         for path, now in sorted(files.items() - known.items()):
             run("INSERT INTO files VALUES (?, ?, ?)", (shelf, path, now))
             for item in read(path):
-                row = (shelf, path, item.tag, json.dumps(item.value))
-                added = run("INSERT INTO items VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+                row = (shelf, path, item.tag, item.boost, json.dumps(item.value))
+                added = run("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
                 words = (added, spaced(item.title), spaced(item.body))
                 run(f"INSERT INTO {shelf} (rowid, title, body) VALUES (?, ?, ?)", words)
 
@@ -70,32 +64,46 @@ class Index:
         rows = self._db.execute(query, (shelf, tag))
         return list(json.loads("[" + ",".join(value for (value,) in rows) + "]"))
 
-    def search(self, shelf: Shelf, terms: list[str], limit: int) -> list[Hit]:
-        """The items that hold any of the terms, best first by BM25, then newest first."""
-        holders = {term: found for term in terms if (found := self._holders(shelf, _quoted(term)))}
-        rarest = sorted(holders, key=lambda term: len(holders[term]))[:MOST_TERMS]
-        if not rarest:
-            return []
-        titled = {term: self._holders(shelf, f"title: {_quoted(term)}") for term in rarest}
-        rows = self._db.execute(
-            f"SELECT id, value, score FROM (SELECT rowid AS id, -bm25({shelf}, ?, 1) AS score"
-            f" FROM {shelf} WHERE {shelf} MATCH ? ORDER BY score DESC, id DESC LIMIT ?)"
-            " JOIN items USING (id) ORDER BY score DESC, id DESC",
-            (TITLE_WEIGHT, " OR ".join(map(_quoted, rarest)), limit),
-        )
-        return [
-            Hit(
-                json.loads(value),
-                score,
-                frozenset(term for term in rarest if row in holders[term]),
-                frozenset(term for term in rarest if row in titled[term]),
-            )
-            for row, value, score in rows
-        ]
+    def value(self, row: int) -> Any:
+        (value,) = self._db.execute("SELECT value FROM items WHERE id = ?", (row,)).fetchone()
+        return json.loads(value)
 
-    def _holders(self, shelf: Shelf, query: str) -> set[int]:
-        rows = self._db.execute(f"SELECT rowid FROM {shelf} WHERE {shelf} MATCH ?", (query,))
-        return {row for (row,) in rows}
+    def size(self, shelf: Shelf) -> int:
+        query = "SELECT count(*) FROM items WHERE shelf = ?"
+        return int(self._db.execute(query, (shelf,)).fetchone()[0])
+
+    def count(self, shelf: Shelf, term: str, *, prefix: bool) -> int:
+        """How many rows hold the term, or with `prefix`, a word that starts with it."""
+        return int(self._find("count(*)", shelf, term, prefix).fetchone()[0])
+
+    def matches(self, shelf: Shelf, term: str, *, prefix: bool) -> dict[int, float]:
+        """Those rows, each with its BM25 score as a multiple of their mean, times its boost."""
+        its_boost = f"(SELECT boost FROM items WHERE id = {shelf}.rowid)"
+        select = f"rowid, bm25({shelf}, {TITLE_WEIGHT}, 1), {its_boost}"
+        rows = self._find(select, shelf, term, prefix).fetchall()
+        mean = sum(score for _, score, _ in rows) / max(1, len(rows))
+        return {row: boost * score / mean for row, score, boost in rows}
+
+    def titled(self, shelf: Shelf, term: str, *, prefix: bool) -> set[int]:
+        """Those of the rows that have it in their title."""
+        return {row for (row,) in self._find("rowid", shelf, term, prefix, "title")}
+
+    def _find(
+        self, select: str, shelf: Shelf, term: str, prefix: bool, column: str = ""
+    ) -> sqlite3.Cursor:
+        """The term is quoted, so that it is never search syntax."""
+        phrase = '"' + term.replace('"', '""') + ('"*' if prefix else '"')
+        query = f"SELECT {select} FROM {shelf} WHERE {column or shelf} MATCH ?"
+        return self._db.execute(query, (phrase,))
+
+
+def spaced(text: str) -> str:
+    """The text as it is indexed."""
+
+    def pairs(run: re.Match[str]) -> str:
+        return " " + " ".join(run[0][at : at + 2] for at in range(len(run[0]) - 1)) + " "
+
+    return text if text.isascii() else re.sub(_UNSPACED, pairs, text)
 
 
 def stamps(paths: Iterable[str | Path]) -> dict[str, str]:
@@ -130,7 +138,9 @@ def _use(path: str, use: Callable[[Index], T]) -> T:
         if db.execute("PRAGMA user_version").fetchone() != (FORMAT,):
             # This fails on an index of another format, which is then replaced.
             db.execute("CREATE TABLE files (shelf, path, stamp, PRIMARY KEY (shelf, path))")
-            db.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, shelf, path, tag, value)")
+            db.execute(
+                "CREATE TABLE items (id INTEGER PRIMARY KEY, shelf, path, tag, boost, value)"
+            )
             db.execute("CREATE INDEX by_path ON items (shelf, path)")
             db.execute("CREATE INDEX by_tag ON items (shelf, tag, path)")
             for shelf in get_args(Shelf):
@@ -138,7 +148,3 @@ def _use(path: str, use: Callable[[Index], T]) -> T:
                 db.execute(f"CREATE VIRTUAL TABLE {shelf} USING fts5({columns})")
             db.execute(f"PRAGMA user_version = {FORMAT}")
         return use(Index(db))
-
-
-def _quoted(term: str) -> str:
-    return '"' + term.replace('"', '""') + '"'

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from mdos.memory.daily import day_files, day_lines
 from mdos.memory.entries import read_memory
-from mdos.memory.index import Hit, Index, Item, Shelf, stamps, with_index
+from mdos.memory.index import Index, Item, Shelf, stamps, with_index
 from mdos.memory.notes import one_line
+from mdos.memory.ranking import best, distinctive, words_of
 from mdos.memory.skills import sync_skills
-from mdos.memory.words import listed, terms_of
 from mdos.playbooks.parse import load_playbook
 from mdos.playbooks.settings import Settings
 from mdos.prompts import render
@@ -59,18 +59,19 @@ def recall(
     workspace: Workspace, settings: Settings, task_text: str, *, budget_chars: int
 ) -> Briefing:
     """Brief a run. Constraints are charged at most half of the budget, and may exceed that."""
-    terms = terms_of(task_text)
+    words = words_of(task_text)
 
     def brief(index: Index) -> Briefing:
-        index.sync("memory", stamps([workspace.memory]), lambda _: _memory_items(workspace))
+        memory = stamps([workspace.memory])
+        index.sync("memory", memory, lambda _: distinctive(list(_memory_items(workspace))))
         _sync_logs(index, workspace)
         workflows = stamps(workspace.workflows.glob("*.md"))
         index.sync("workflow", workflows, lambda path: _workflow_items(workspace, Path(path)))
         sync_skills(index, workspace, settings)
         return Briefing(
-            _memory(index, workspace, terms, budget_chars),
-            _offers(index, "workflow", terms),
-            _offers(index, "skill", terms),
+            _memory(index, workspace, words, budget_chars),
+            _offers(index, "workflow", words),
+            _offers(index, "skill", words),
         )
 
     return with_index(workspace, brief)
@@ -84,7 +85,7 @@ def _memory_items(workspace: Workspace) -> Iterator[Item]:
         notes = f" Notes: {_clipped(entry.notes, DESCRIPTION_CHARS)}" if entry.notes else ""
         line = one_line(f"{kind}{observed}: {entry.statement}{notes}")
         yield Item(line, f"{entry.statement} {entry.notes}", tag=entry.type)
-    yield from (Item(one_line(passage), passage) for passage in memory.prose)
+    yield from (Item(passage, passage) for passage in map(one_line, memory.prose))
     yield from (Item(one_line(rule), "", tag="rule") for rule in memory.rules)
 
 
@@ -125,13 +126,13 @@ def _workflow_items(workspace: Workspace, path: Path) -> Iterator[Item]:
         "path": os.path.relpath(path, workspace.root),
         "inputs": [held.name for held in workflow.inputs],
     }
-    yield Item(value, f"{description} {workflow.title}", path.stem)
+    yield Item(value, one_line(f"{description} {workflow.title}"), path.stem)
 
 
-def _memory(index: Index, workspace: Workspace, terms: list[str], budget: int) -> str:
-    ranked = [hit.value for hit in _relevant(index, "memory", terms, MOST_ENTRIES)]
+def _memory(index: Index, workspace: Workspace, words: list[str], budget: int) -> str:
+    ranked = best(index, "memory", words, MOST_ENTRIES, strict=False)
     preferences = index.tagged("memory", "Preference")[::-1][:MOST_PREFERENCES]
-    logged = list(dict.fromkeys(hit.value for hit in _relevant(index, "log", terms, 20)))
+    logged = list(dict.fromkeys(best(index, "log", words, MOST_ENTRIES, strict=False)))
     history = [*logged[:RANKED_LINES], *index.tagged("log", "tail")]
     chosen = _constraints(index, workspace, ranked)
     room = budget - min(sum(map(_cost, chosen)), budget // 2)
@@ -160,23 +161,7 @@ def _cost(line: str) -> int:
     return len(f"- {line}\n")
 
 
-def _relevant(index: Index, shelf: Shelf, terms: list[str], limit: int) -> list[Hit]:
-    """Sharing one everyday word with the task does not make an item relevant."""
-    everyday = listed("everyday-words")
-    hits = index.search(shelf, terms, limit + 20)
-    return [hit for hit in hits if len(hit.matched) > 1 or hit.matched - everyday][:limit]
-
-
-def _offers(index: Index, shelf: Shelf, terms: list[str]) -> tuple[Offer, ...]:
-    """An offer can steer the whole run, so it needs its name, or two words, in the task."""
-    everyday = listed("everyday-words")
-    needed = 2 if len(set(terms) - everyday) > 1 else 1
-
-    def fits(hit: Hit) -> bool:
-        telling = hit.matched - everyday
-        named = bool(hit.in_title - everyday) or len(hit.in_title) > 1
-        return named or len(telling) >= needed
-
+def _offers(index: Index, shelf: Shelf, words: list[str]) -> tuple[Offer, ...]:
     return tuple(
         Offer(
             value["name"],
@@ -184,9 +169,7 @@ def _offers(index: Index, shelf: Shelf, terms: list[str]) -> tuple[Offer, ...]:
             value["path"],
             tuple(value.get("inputs", ())),
         )
-        for value in [hit.value for hit in _relevant(index, shelf, terms, 20) if fits(hit)][
-            :MOST_OFFERS
-        ]
+        for value in best(index, shelf, words, MOST_OFFERS, strict=True)
     )
 
 
