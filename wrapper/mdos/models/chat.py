@@ -66,8 +66,7 @@ class ChatModel(RemoteModel):
     def _error(self, response: Response, body: Any) -> ProviderError:
         status = response.status
         if 300 <= status < 400:
-            place = response.headers.get("Location", "another address")
-            return self._failure(status, f"redirects to {place}; give the final URL as --base-url")
+            return self._redirected(status, response.headers.get("Location"))
         error = _error_in(body) or body
         said = _explain(error, response.body)
         if status == 200:

@@ -16,16 +16,27 @@ _SETTINGS = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
 _NO_KEY = "no-key"
+# litellm follows redirects, and keeps a key from the new host only if it is in `Authorization`.
+_OWN_KEY_HEADER = ("anthropic", "gemini")
 
 
 class LiteLLMModel(RemoteModel):
+    _client: Any = None
+
     def close(self) -> None:
-        """litellm keeps one pool of connections for the process."""
+        if self._client:
+            self._client.close()
+        self._client = None
 
     def _send(self, sent: Request, asked: Request) -> Reply:
         litellm, endpoint = _litellm(), self._endpoint
         # Where the user's own server needs no key, litellm still insists on one.
         key = endpoint.key or (_NO_KEY if endpoint.key_variable else None)
+        if self._client is None and endpoint.provider in _OWN_KEY_HEADER:
+            from litellm.llms.custom_httpx.http_handler import HTTPHandler
+
+            self._client = HTTPHandler(timeout=endpoint.timeout)
+            self._client.client.follow_redirects = False
         try:
             with warnings.catch_warnings(action="ignore"):
                 response = litellm.completion(
@@ -34,6 +45,7 @@ class LiteLLMModel(RemoteModel):
                     max_tokens=sent.max_tokens,
                     api_base=endpoint.base_url or None,
                     api_key=key,
+                    client=self._client,
                     timeout=endpoint.timeout,
                     num_retries=0,
                     max_retries=0,
@@ -59,15 +71,26 @@ class LiteLLMModel(RemoteModel):
         return messages
 
     def _error(self, error: Exception) -> ProviderError:
-        litellm = _litellm()
+        import httpx
+
         said = str(getattr(error, "message", error)).partition("\nTraceback")[0]
         status = getattr(error, "status_code", None)
         if not isinstance(status, int):
             return ProviderError(f"{type(error).__name__}: {said[:400]}", maybe_billed=True)
+        # litellm calls a redirect or a broken connection HTTP 500. The cause says which it was.
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, httpx.HTTPError):
+            cause = cause.__context__
+        if isinstance(cause, httpx.HTTPStatusError) and cause.response.is_redirect:
+            return self._redirected(
+                cause.response.status_code, cause.response.headers.get("Location")
+            )
         headers = getattr(error, "litellm_response_headers", None) or {}
         failure = self._failure(status, said, headers.get("retry-after"))
-        if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
+        if isinstance(error, _litellm().ContextWindowExceededError) or status == 413:
             return WindowExceeded(str(failure))
+        in_flight = httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError
+        failure.maybe_billed |= isinstance(cause, in_flight)
         return failure
 
 
@@ -75,6 +98,7 @@ class LiteLLMModel(RemoteModel):
 def _litellm() -> Any:
     os.environ.update(_SETTINGS)
     try:
+        import httpx
         import litellm
     except ImportError as error:
         raise ProviderError(f"litellm cannot be imported ({error}); reinstall mdos") from error
@@ -83,4 +107,6 @@ def _litellm() -> Any:
     settings.suppress_debug_info = True
     # A compatible provider with no key of its own would otherwise be sent OPENAI_API_KEY.
     settings.openai_key = _NO_KEY
+    # Providers that go through OpenAI's SDK use this client, which follows no redirects.
+    settings.client_session = httpx.Client()
     return litellm

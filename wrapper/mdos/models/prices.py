@@ -138,7 +138,4 @@ def _price(rates: dict[str, Any]) -> Price | None:
     cached = rates.get("cache_read_input_token_cost") or rates.get("input_cost_per_token_cache_hit")
     written = rates.get("cache_creation_input_token_cost")
     output = max(output, rates.get("output_cost_per_reasoning_token") or 0)
-    per_million = [
-        round(rate * 1e6, 9) for rate in (fresh, output, cached or fresh, written or fresh)
-    ]
-    return Price(*per_million)
+    return Price(fresh * 1e6, output * 1e6, (cached or fresh) * 1e6, (written or fresh) * 1e6)

@@ -106,6 +106,10 @@ class RemoteModel(ABC):
             return False
         return True
 
+    def _redirected(self, status: int, place: str | None) -> ProviderError:
+        said = f"redirects to {place or 'another address'}; give the final URL as --base-url"
+        return self._failure(status, said)
+
     def _failure(self, status: int, said: str, retry_after: str | None = None) -> ProviderError:
         """The error for an HTTP status. `said` is the provider's explanation."""
         key, variable = self._endpoint.key, self._endpoint.key_variable
