@@ -53,7 +53,7 @@ def run(tmp_path):
         ('true | true; test "${PIPESTATUS[1]}" = 0', True),
         ("set +e; (exit 4); test $? = 4", True),
         ("echo é | grep -q é # a | b\n# c\necho a \\\n  b | grep -q 'a b'", True),
-        ("echo $((1 | 2)) | grep -q 3; ((1 | 2)); [[ a =~ a|b ]]", True),
+        ("echo $((1 | 2)) | grep -q 3; ((1 | 2)); [[ a || b ]]", True),
         (UNREADABLE + "echo 'a;b' # c; d\ntrue &&\ntrue", True),
         (UNREADABLE + "false | true", False),
     ],
@@ -80,6 +80,10 @@ def test_a_sigpipe_never_passes_a_check_that_could_not_be_parsed(run, text):
     assert "simplify" in could_not_run(UNREADABLE + text, output, exit)
 
 
+def test_backticks_on_two_lines_are_two_statements(run):
+    assert run("! echo `echo a`\n`echo true`", "check")[0] == 1
+
+
 def test_a_models_command_is_plain_bash(run):
     assert run("false | true; false; echo on", "model") == (0, "on\n")
 
@@ -104,7 +108,7 @@ class Scripts:
                     "if %s; then echo t; else echo e; fi",
                     'echo "$( %s )"',
                     "for i in 1 2; do %s; done",
-                    "case a in b|a) %s;; esac",
+                    "case a in (b|a) %s;; esac",
                     "{\n%s\n} 2>&1",
                 ]
             )
@@ -187,6 +191,7 @@ def test_rewriting_agrees_with_bash(run, seed):
         ("python3 -m the_work", ""),
         ("printf 'e%s hi' ch > work.sh; bash work.sh", ""),
         ("echo 'if' > work.sh; bash work.sh", ""),
+        ("printf 'e%s hi' ch > check; bash check", ""),
         ("absent-tool || true", ""),
         ("absent-tool || test -f missing", ""),
         ("command -v absent-tool", ""),

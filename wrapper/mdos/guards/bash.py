@@ -124,6 +124,8 @@ def understood(text: str) -> bool:
             return False
         if node.type == "command" and re.match(rb"time\s+(-p\s+)?[!{(\[]", node.text or b""):
             return False
+        if node.type == "``":  # The end of one substitution and the start of the next.
+            return False
         if node.type == "heredoc_start" and re.search(rb"[;|&<>)]", node.text or b""):
             return False
     return True

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 _STRICT = "set -eo pipefail; shopt -s inherit_errexit 2>/dev/null || :; "
 _RETURN = '__mdos_return() { return "$1"; }; '
 # A missing program is reported on a copy of stderr, which `2>/dev/null` and `$(...)` leave alone.
-# Bash 3 has no handler for that, so there each command's name is looked up before it runs.
 _COPY_STDERR = "exec 19>&2; "
-_REPORT = (
-    'command_not_found_handle() { echo "check: $1: command not found" >&19; return 127; }; '
+_REPORT = 'command_not_found_handle() { echo "mdos: $1: command not found" >&19; return 127; }; '
+# Bash 3 has no such handler, so each name is looked up before it runs. That resets PIPESTATUS.
+_LOOK = (
     "__mdos_look() { case $1 in *[!A-Za-z0-9_.+-]*|'') ;; "
     '*) type -- "$1" >/dev/null 2>&1 || command_not_found_handle "$1" || :;; esac; }; '
     'if [ "$BASH_VERSINFO" -lt 4 ]; then set -T; '
@@ -75,7 +75,9 @@ def prepare(text: str, kind: Literal["run", "check", "model"]) -> str:
     """
     if kind == "model":
         return text
-    head = _STRICT + _RETURN + (_COPY_STDERR + _REPORT if kind == "check" else "")
+    head = _STRICT + _RETURN
+    if kind == "check":
+        head += _COPY_STDERR + _REPORT + ("" if "PIPESTATUS" in text else _LOOK)
     if not re.search(r"[|;&\n]", text.strip()):
         return head + text
     source = bash.encode(text)
@@ -170,7 +172,7 @@ def could_not_run(text: str, finished_output: str, exit: int | None) -> str:
 
 def _missing_programs(text: str, output: str, exit: int | None) -> list[str]:
     """Those that the check names, and well-known tools. A typo in the work's script is neither."""
-    names = re.findall(r"^.*?check: (.+): command not found$", output, re.MULTILINE)
+    names = re.findall(r"mdos: ([^:\n]+): command not found$", output, re.MULTILINE)
     for line in output.splitlines():
         match = _NOT_FOUND.search(line[-300:])
         if match and (line.endswith("found") or re.match(rf"(\S*/)?{_LAUNCHERS}", line)):
