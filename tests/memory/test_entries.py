@@ -43,6 +43,21 @@ def test_a_wrapped_statement_is_whole_and_fields_stay_with_their_item():
     assert memory.prose == ["Prose."]
 
 
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        ("Never touch:\n\n- a.\n- b\n\nTea.\n- c", ["Never touch: a.", "Never touch: b"]),
+        ("**Constraints:**\n- a\n\nTea.", ["a"]),
+        ("Tea is green\nDon't push, e.g. to main\nMilk", ["Don't push, e.g. to main"]),
+        ("Never " + "x " * 30 + "on\nFridays. Tea.", ["Never " + "x " * 30 + "on Fridays."]),
+        ("Ann never came. Keys must rotate.", ["Keys must rotate."]),
+    ],
+)
+def test_constraints_in_prose_are_whole(text, rules):
+    memory = parse_memory(text)
+    assert memory.rules + [entry.statement for entry in memory.entries] == rules
+
+
 def test_comments_and_fenced_examples_are_not_entries():
     example = "- Type: Constraint\n  Statement: Never do it.\n"
     memory = parse_memory(f"<!--\n{example}-->\n```\n{example}```\n")

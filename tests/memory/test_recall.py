@@ -108,6 +108,17 @@ def test_only_relevant_working_workflows_are_offered(box):
     assert brief(box, "a summary of my commits").workflows == ()
 
 
+def test_the_starter_workflows_are_offered_when_they_fit(box):
+    shutil.copytree(REPOSITORY / "WORKFLOWS", box.root / "WORKFLOWS")
+    for task, names in {
+        "fix the failing tests": ["fix-tests"],
+        "describe the columns in sales.csv": ["csv-profile"],
+        "fix the typo in README.md": [],
+        "verify the budget": [],
+    }.items():
+        assert [offer.name for offer in brief(box, task).workflows] == names
+
+
 def test_no_task_is_search_syntax(box):
     box.write("MEMORY.md", "The boiler is old.\n\n数据库的端口是五千\n\nThe café is shut.\n")
     pieces = [

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from mdos.memory.notes import append, one_line, read_notes, without_comments
 from mdos.record.errors import UsageError
@@ -19,7 +20,7 @@ _FIELD = re.compile(
 _NEXT_FIELD = re.compile(r"[\s;,|]+(?=[*_]*(?:Statement|Source|Date|Notes)[*_]*:)")
 _HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)")
 _FENCED = re.compile(r"^ *(```|~~~).*?^ *\1[`~]* *$", re.DOTALL | re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+")
+_SENTENCE_END = re.compile(r"(?<=[.!?。])(?<!e\.g\.)(?<!i\.e\.)\s+")
 _PIECE = re.compile(rf"\S(?:.{{0,{PASSAGE_CHARS}}}(?=\s|$)|\S{{0,{PASSAGE_CHARS}}})")
 _RULE_HEADING = re.compile(r"\W*(?:\w+ )?(?:constraints?|rules?)\W*", re.IGNORECASE)
 _LABELLED_RULE = re.compile(r"\W*(?:\w+ )?(?:constraint|rule)[*_]*:[*_]*\s*(.+)", re.IGNORECASE)
@@ -80,7 +81,7 @@ def parse_memory(text: str) -> Memory:
     memory, text, start = Memory(), without_comments(text), 0
     for fenced in _FENCED.finditer(text):
         _read_blocks(text[start : fenced.start()], memory)
-        memory.prose += _passages(fenced[0].split("\n")[1:-1])
+        memory.prose += _passages(_sentences(fenced[0].split("\n")[1:-1]))
         start = fenced.end()
     _read_blocks(text[start:], memory)
     return memory
@@ -91,6 +92,7 @@ class _Block:
     """A paragraph or a list item. `nested` means that its fields hang from one bullet."""
 
     indent: int
+    item: bool = False
     lines: list[str] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
     nested: bool = False
@@ -98,25 +100,36 @@ class _Block:
 
 
 def _read_blocks(text: str, memory: Memory) -> None:
-    heading = ""
+    """A list is read in the light of its `lead`, the sentence with a colon that comes before it."""
+    heading = lead = ""
     for block in _blocks(text):
-        heading = block.heading or heading
-        fields = {name: one_line(held) for name, held in block.fields.items()}
-        if fields.get("statement"):
-            kind = fields.pop("type", "").strip("*_`. ").title() or "Fact"
-            source = fields.pop("source", "").strip("*_`. ").lower() or "user"
-            memory.entries.append(Entry(kind, source=source, **fields))
+        heading, lead = block.heading or heading, lead if block.item else ""
+        if block.fields.get("statement"):
+            memory.entries.append(_entry(block.fields))
             continue
-        passages = _passages(block.lines)
-        if _RULE_HEADING.fullmatch(heading):
-            memory.entries += [Entry("Constraint", passage) for passage in passages]
+        sentences = _sentences(block.lines)
+        if _RULE_HEADING.fullmatch(heading) or _RULE_HEADING.fullmatch(lead):
+            memory.entries += [Entry("Constraint", passage) for passage in _passages(sentences)]
             continue
-        memory.prose += passages
-        for sentence in _sentences(block.lines):
+        memory.prose += _passages(sentences)
+        if _WORDED_RULE.search(lead):
+            memory.rules += [f"{lead} {passage}" for passage in _passages(sentences)]
+            continue
+        if not block.item and sentences and sentences[-1].rstrip("*_").endswith(":"):
+            lead = sentences.pop()
+        for sentence in sentences:
             if labelled := _LABELLED_RULE.match(sentence):
                 memory.entries.append(Entry("Constraint", labelled[1]))
             elif _WORDED_RULE.search(sentence):
                 memory.rules.append(sentence)
+
+
+def _entry(typed: dict[str, str]) -> Entry:
+    fields = {name: one_line(held) for name, held in typed.items()}
+    named = fields.pop("type", "").title()
+    kind = next((kind for kind in TYPES if kind in named), named or "Fact")
+    source = fields.pop("source", "").strip("*_`. ").lower() or "user"
+    return Entry(kind, source=source, **fields)
 
 
 def _blocks(text: str) -> list[_Block]:
@@ -140,7 +153,7 @@ def _blocks(text: str) -> list[_Block]:
                 name = next(reversed(block.fields))
                 block.fields[name] = f"{block.fields[name]} {line.strip()}".strip()
             elif gap or item or block.fields:
-                blocks.append(block := _Block(indent))
+                blocks.append(block := _Block(indent, bool(item)))
             block.lines.append(line[item.end() if item else 0 :].strip())
         gap = not line.strip()
     return blocks
@@ -160,8 +173,11 @@ def _lines(text: str) -> list[str]:
 
 
 def _sentences(lines: list[str]) -> list[str]:
-    """A line that starts with a capital starts a sentence, since notes often lack full stops."""
-    text = "".join(("\n" if line[:1].isupper() else " ") + line for line in lines)
+    """Notes often lack full stops, so a short line or a rule's opening also ends a sentence."""
+    text = "".join(
+        ("\n" if line[:1].isupper() and (len(above) < 60 or _opens_rule(line)) else " ") + line
+        for above, line in pairwise(["", *lines])
+    )
     return [
         piece
         for line in text.split("\n")
@@ -170,10 +186,14 @@ def _sentences(lines: list[str]) -> list[str]:
     ]
 
 
-def _passages(lines: list[str]) -> list[str]:
+def _opens_rule(line: str) -> bool:
+    return bool(_LABELLED_RULE.match(line) or _WORDED_RULE.match(line))
+
+
+def _passages(sentences: list[str]) -> list[str]:
     """A paragraph whole, or if it is long, in runs of whole sentences."""
     passages: list[str] = []
-    for sentence in _sentences(lines):
+    for sentence in sentences:
         if passages and len(passages[-1]) + len(sentence) < PASSAGE_CHARS:
             passages[-1] += f" {sentence}"
         else:

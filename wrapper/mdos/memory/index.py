@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from mdos.record.files import locked
@@ -42,17 +43,18 @@ class Index:
     def sync(
         self, shelf: Shelf, files: Mapping[str, str], read: Callable[[str], Iterable[Item]]
     ) -> None:
-        """Make the shelf hold `files` (path to `stamp`), reading only those that have changed."""
+        """Make the shelf hold `files` (as from `stamps`), reading only those that have changed."""
         run = self._db.execute
-        known = dict(run("SELECT path, stamp FROM files WHERE shelf = ?", (shelf,)))
-        for path, _ in known.items() - files.items():
+        known = set(run("SELECT path, stamp FROM files WHERE shelf = ?", (shelf,)))
+        present = {(os.fsencode(path), stamp) for path, stamp in files.items()}
+        for path, _ in known - present:
             owned, key = "FROM items WHERE shelf = ? AND path = ?", (shelf, path)
             run(f"DELETE FROM {shelf} WHERE rowid IN (SELECT id {owned})", key)
             run(f"DELETE {owned}", key)
             run("DELETE FROM files WHERE shelf = ? AND path = ?", key)
-        for path, now in sorted(files.items() - known.items()):
-            run("INSERT INTO files VALUES (?, ?, ?)", (shelf, path, now))
-            for item in read(path):
+        for path, stamp in sorted(present - known):
+            run("INSERT INTO files VALUES (?, ?, ?)", (shelf, path, stamp))
+            for item in read(os.fsdecode(path)):
                 row = (shelf, path, item.tag, item.boost, json.dumps(item.value))
                 added = run("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
                 words = (added, spaced(item.title), spaced(item.body))
@@ -107,15 +109,15 @@ def spaced(text: str) -> str:
 
 
 def stamps(paths: Iterable[str | Path]) -> dict[str, str]:
-    """For each path that exists, a text that changes whenever its content does."""
+    """For each path that is a file, a text that changes whenever its content does."""
     found = {}
     for path in map(str, paths):
         try:
-            path.encode()
             stat = os.stat(path)
-        except (OSError, UnicodeEncodeError):
+        except OSError:
             continue
-        found[path] = f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+        if S_ISREG(stat.st_mode):
+            found[path] = f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
     return found
 
 

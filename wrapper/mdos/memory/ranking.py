@@ -15,7 +15,7 @@ from mdos.prompts import render
 # These bound the time that a long task takes on a large shelf.
 MOST_WORDS = 200
 MOST_MATCHES = 8000
-MOST_CANDIDATES = 500
+MOST_CANDIDATES = 200
 
 STEM_LETTERS = 5
 RARE = 0.01

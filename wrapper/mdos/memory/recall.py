@@ -20,7 +20,7 @@ from mdos.prompts import render
 from mdos.record.errors import UsageError
 from mdos.record.paths import Workspace
 
-BUILT_IN = ("verify", "budget", "improve", "compact-memory")
+NOT_OFFERED = ("verify", "budget", "improve", "compact-memory", "readme")
 CONSTRAINT_CHARS = 8000
 DESCRIPTION_CHARS = 200
 LOG_LINE_CHARS = 140
@@ -113,7 +113,7 @@ def _sync_logs(index: Index, workspace: Workspace) -> None:
 
 
 def _workflow_items(workspace: Workspace, path: Path) -> Iterator[Item]:
-    if path.stem.lower() in BUILT_IN or path.name.startswith("."):
+    if path.stem.lower() in NOT_OFFERED or path.name.startswith("."):
         return
     try:
         workflow = load_playbook(path)
@@ -126,7 +126,7 @@ def _workflow_items(workspace: Workspace, path: Path) -> Iterator[Item]:
         "path": os.path.relpath(path, workspace.root),
         "inputs": [held.name for held in workflow.inputs],
     }
-    yield Item(value, one_line(f"{description} {workflow.title}"), path.stem)
+    yield Item(value, one_line(f"{description} {workflow.title}"), one_line(path.stem))
 
 
 def _memory(index: Index, workspace: Workspace, words: list[str], budget: int) -> str:

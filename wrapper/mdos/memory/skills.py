@@ -152,8 +152,9 @@ def _publish(path: Path, skills: list[Skill]) -> None:
         for skill in skills
     ]
     text = render("memory/skills-index", skills="\n".join(items)).rstrip() + "\n"
-    if not path.exists() or path.read_bytes() != text.encode():
-        write_atomic(path, text)
+    data = text.encode(errors="backslashreplace")
+    if not path.exists() or path.read_bytes() != data:
+        write_atomic(path, data)
 
 
 def _choose(workspace: Workspace, skills: list[Skill], wanted: str) -> Skill:
