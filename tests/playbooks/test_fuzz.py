@@ -13,16 +13,19 @@ from mdos.record.errors import UsageError
 
 KEYS = """description: a: b;inputs:;  a: {default: 1};  - name: a;protect: [*.py, b];x: &a [1];\
 y: *a;<<: *a;repair: on;timeout: 5m;mcp:;  a: {command: a, env: {A: }};  b: [a];env: A;\
-sandbox: off;? [a];z: !!set {a};outputs:;  - a;skills: |;network: all;prices: {a: b}""".split(";")
-LINES = """# T;## Steps;### A;## Done when;Done when:;**After**;Before:;## Step 1;## Notes;1. A;2) B;\
-- C;-;- [ ] D;- `a`;`a`;Prose;Prose:;;;;---;===;## Rules;| Command | Decision |;| a | deny |;\
-Done when: `a`;## Done when x;- Done when:;1.;#;- # H;- - a;> q;> - q;>""".split(";")
+sandbox: off;? [a];z: !!set {a};outputs:;  - a;skills: |;network: all;prices: {a: b}"""
+LINES = """# T;## Steps;### A;## Done when;Done when:;**After**;Before:;## Step 1;## Notes;\
+1. A;2) B;- C;-;- [ ] D;- `a`;`a`;Prose;Prose:;;;;---;===;## Rules;\
+| Command | Decision |;| a | deny |;A. Done when: b;\
+Done when: `a`;## Done when x;- Done when:;1.;#;- # H;- - a;> q;> - q;>"""
 NOISE = [*"`~*_#-:|>[]{}'\"\\&!%@\t\r\n \0\x0c\x85\u2028\u00a0\u2022\ufeff", "```", "<!--", "-->"]
 
 
 def document(rng):
     """Some plausible Markdown, and the commands in its blocks."""
-    rows = ["---", *rng.sample(KEYS, rng.randrange(4)), "---"] if rng.random() < 0.5 else []
+    rows = (
+        ["---", *rng.sample(KEYS.split(";"), rng.randrange(4)), "---"] if rng.random() < 0.5 else []
+    )
     commands = []
     for number in range(rng.randrange(14)):
         indent = rng.choice(["", "", "", "", "  ", "   ", "\t", " " * 8])
@@ -31,7 +34,7 @@ def document(rng):
             kind = rng.choice(["sh run", "sh check", "sh check", "sh when", "confirm", "agent"])
             rows += [indent + row for row in (f"```{kind}", commands[-1], "```")]
         else:
-            rows.append(indent + rng.choice(LINES))
+            rows.append(indent + rng.choice(LINES.split(";")))
     return "\n".join(["", *rows]), commands
 
 

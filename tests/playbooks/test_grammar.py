@@ -142,6 +142,7 @@ def test_saving_changes_nothing(tmp_path, encoding, newline):
         ("DIGEST.md.", "It.\n   ```sh check true```", 21, "not a fenced block"),
         ("## Done when", "## Done wehn", 22, "`Done when`"),
         ("## Done when", "**Done wehn:**", 22, "`Done when`"),
+        ("## Done when", "Done wehn: `true`", 22, "`Done when`"),
         ("## Steps", "## Stpes", 9, "`Steps`"),
         ("## After", "## Aftr", 31, "`After`"),
         ("## After", "## Later", 34, "outside any step"),
@@ -179,6 +180,8 @@ def test_a_near_miss_names_the_line_and_the_fix(old, new, line, said):
         ("Done when: `a`", [("a", "a")], []),
         ("**Done when:** it is short.", [], ["it is short."]),
         ("## Done when all hold\nAll of these:\n- `a`.\n- B", [("a", "a")], ["B"]),
+        ("You're done when:\n1. `a`\n2. B", [("a", "a")], ["B"]),
+        ("Done when these pass:\n\x1b[32m- `a`\x1b[0m", [("a", "a")], []),
         ("Done when:\n`a`\n`b`", [("a", "a"), ("b", "b")], []),
         ("Done when:\n- `a`\nIt reads well.", [("a", "a")], ["It reads well."]),
         ("Done when:\n- `a` calls `b`", [], ["`a` calls `b`"]),
@@ -203,6 +206,13 @@ def test_done_when(text, checks, criteria):
     assert (book.steps, book.brief) == ((), "Fix it.")
 
 
+def test_done_when_on_the_task_s_own_line():
+    book = parse_playbook("Fix a.py. Be brief! Done when: `pytest -q`")
+    assert (book.brief, book.checks[0].command) == ("Fix a.py. Be brief!", "pytest -q")
+    for prose in ("It is done when it works.", "Fix it. Done when it works.", "Done whenever: x"):
+        assert parse_playbook(prose).brief == prose
+
+
 RUN = "```sh run\na\n```\n"
 
 
@@ -217,7 +227,10 @@ RUN = "```sh run\na\n```\n"
         (f"## Step 1: A\n{RUN}## Step 2: B", {"A": ["run"], "B": []}),
         (f"## Steps\nA\n{RUN}B", {"A": ["run"], "B": []}),
         ("## Steps\n1. A\n   Done when:\n   - `a`\n2. B", {"A": ["check"], "B": []}),
-        ("## Steps\n### A\nDone when: `a`\n### B", {"A": [], "B": []}),
+        ("## Steps\n### A\nDone when: `a`\n### B", {"A": ["check"], "B": []}),
+        ("## Steps\n### A\n#### Done when\n```sh\na\n```\n### B", {"A": ["check"], "B": []}),
+        ("## Steps\n1. A\nDone when:\n- `a`\n- x\n2. B", {"A": ["check"], "B": []}),
+        ("## Steps\n### A\nAfter:\n- x\n### B", {"A": [], "B": []}),
         ("## Steps\n- A\n  ```sh\n  # example\n  ```", {"A": []}),
         ("## Steps\n- A\n  ````md\n  ```sh run\n  a\n  ```\n  ````", {"A": []}),
         ("## Steps\n- A\n```sh when\na\n```\n```confirm\n```", {"A": ["when", "confirm"]}),

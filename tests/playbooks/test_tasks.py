@@ -139,7 +139,7 @@ def test_lint(workspace):
     Path("task.md").write_text(
         "---\ncolour: red\n---\n## Steps\n1. Get sign-off from the owner.\n"
         "2. Go.\n```sh run\ntouch ran\nfi\n```\n"
-        "## Done when\n- `report.md`\n- `./check.sh`\n- `pytest` passes\n"
+        "## Done when\n- `report.md`\n- `./check.sh`\n- `pytest` passes\n- `grep \u201ca\u201d b`\n"
     )
     findings = lint_paths(workspace, [])
     assert [(Path(f.path).name, f.line, f.level) for f in findings] == [
@@ -150,6 +150,7 @@ def test_lint(workspace):
         ("task.md", 9, "error"),
         ("task.md", 12, "warning"),
         ("task.md", 14, "warning"),
+        ("task.md", 15, "warning"),
     ]
     assert all(finding.fix for finding in findings)
     assert not Path("ran").exists()

@@ -55,8 +55,8 @@ def _nodes(section: Section) -> list[Node]:
     """The section's nodes, after any text on its heading's own line."""
     heading = section.heading
     label = DONE_LABEL.match(heading.text) if heading else None
-    if heading and label and re.search(r"\w", rest := label[2].rstrip("*_# ")):
-        worded = heading.level < 7 and not label[1]  # As in "Done when all of these hold".
+    if heading and label and re.search(r"\w", rest := label["rest"].rstrip("*_# ")):
+        worded = not label["colon"]  # As in "Done when all of these hold".
         if span_command(rest) or not section.nodes or not (worded or rest.startswith("(")):
             return [Node("paragraph", heading.row, heading.end, 0, rest), *section.nodes]
     return section.nodes

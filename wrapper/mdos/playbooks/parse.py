@@ -13,7 +13,7 @@ from mdos.playbooks.frontmatter import FrontMatter, split_front_matter
 from mdos.playbooks.outline import Node, outline, plain, words_of
 from mdos.playbooks.scan import Source, scan, tidy
 from mdos.playbooks.schema import Warn, ignore, load_schema, typed
-from mdos.playbooks.sections import AFTER, DONE, STEPS, Section, find_sections, is_label
+from mdos.playbooks.sections import AFTER, DONE, DONE_LABEL, STEPS, Section, find_sections, is_label
 from mdos.playbooks.steps import read_steps
 from mdos.playbooks.text import normalise, read_text
 from mdos.record.errors import UsageError
@@ -107,6 +107,8 @@ def _read_body(source: Source, warn: Warn) -> tuple[Playbook, list[tuple[int, Ch
         kept = {row for node in prose for row in range(node.row, node.end)}
         for row in range(whole[0].row, whole[-1].end):
             brief[row] = brief[row] if row in kept else ""
+        if section.heading and (label := DONE_LABEL.match(section.heading.text)):
+            brief[section.heading.row] = label["lead"] or ""
         if empty:
             fix = "list its items under it, or remove it"
             warn(source.error(whole[0].row, f"`{section.name}` has no items", fix))

@@ -17,6 +17,7 @@ _FENCE = re.compile(r"((?:[ \t>]|(?:[-*+]|\d{1,9}[.)])[ \t])*+)(`{3,}+(?!.*`)|~{
 _BULLET = re.compile(
     r"^([ \t]*+)(?:[\u2022\u25e6\u25aa\u2023\u00b7\u25cf][ \t]*|[\u2013\u2014][ \t]+|-(?=[`\[A-Z]))"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _TIGHT_NUMBER = re.compile(r"^([ \t]*+\d{1,2}[.)])(?=[A-Z`*\[])")
 
 
@@ -53,7 +54,7 @@ def scan(body: str, path: Path | str, first: int) -> Source:
     source = Source(body.split("\n"), {}, path, first)
     row = 0
     while row < len(source.rows):
-        text = _BULLET.sub(r"\1- ", plain_spaces(source.rows[row]))
+        text = _BULLET.sub(r"\1- ", plain_spaces(_COLOUR.sub("", source.rows[row])))
         source.rows[row] = _TIGHT_NUMBER.sub(r"\1 ", text)
         if "<!--" in text:
             _drop_comments(source, row)

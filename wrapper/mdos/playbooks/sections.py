@@ -9,8 +9,15 @@ from mdos.playbooks.spelling import nearest
 from mdos.record.playbook import Block
 
 STEPS, DONE, AFTER = "Steps", "Done when", "After"
-DONE_LABEL = re.compile(r"[#*_ ]*+done[ _-]?when[*_ ]*+(:?)[*_ ]*+(.*)", re.IGNORECASE | re.DOTALL)
+# `lead` is a sentence before the label, as in "Fix it. You are done when: the tests pass".
+DONE_LABEL = re.compile(
+    r"(?P<lead>.{1,4000}?[.!?] +(?=.{0,40}when[*_ ]*+:))??[#*_ ]*+"
+    r"(?:[\w ]{1,20}(?: is| are|['\u2019]s|['\u2019]re) (?=done when[*_ ]*+(?::|$)))?"
+    r"done[ _-]?when(?![^\W_])[*_ ]*+(?P<colon>:?)[*_ ]*+(?P<rest>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
 
+_LOOK_AHEAD = 100
 _NAMES = {"steps": STEPS, "done when": DONE, "donewhen": DONE, "after": AFTER}
 _REAL_WORDS = ("alter", "stops", "stems", "steeps")
 _ASIDES = ("note", "notes", "background", "context", "constraints", "references", "see also")
@@ -28,7 +35,10 @@ class Section:
 
 def is_label(text: str) -> bool:
     """Whether a row names a section, or nearly, whether or not it is written as a heading."""
-    if (done := DONE_LABEL.match(text)) and (done[1] or text.startswith(("#", "**", "__"))):
+    done = DONE_LABEL.match(text)
+    if done and (done["colon"] or text.endswith(":") or text.startswith(("#", "**", "__"))):
+        return True
+    if ":" in text[:20] and _misspelt(words_of(text.partition(":")[0])) == DONE:
         return True
     if len(text) > 40 or "`" in text:
         return False
@@ -40,33 +50,50 @@ def is_label(text: str) -> bool:
     return words in _NAMES or words == "before" or _misspelt(words) in (DONE, STEPS)
 
 
+def is_done(node: Node) -> bool:
+    """Whether this heading says Done when."""
+    return bool(DONE_LABEL.match(node.text)) or _NAMES.get(words_of(node.text)) == DONE
+
+
 def find_sections(source: Source, nodes: list[Node], blocks: dict[int, Block]) -> list[Section]:
     """Every node, in order, under its section."""
     sections = [Section("")]
-    outer = None  # Steps written as subheadings go on after one step's own `Done when`.
-    for node in nodes:
+    for index, node in enumerate(nodes):
         current = sections[-1]
-        if node.kind != "heading" or (node.depth and node.level == LABEL and current.name):
+        name = _name_of(source, node) if node.kind == "heading" else ""
+        if node.kind != "heading" or (name and _within_step(source, nodes, index, current)):
             current.nodes.append(node)
-        elif name := _name_of(source, node):
-            if name != DONE or (current.name in (STEPS, AFTER) and current.level >= node.level):
-                outer = None
-            elif current.name in (STEPS, AFTER) and any(n.kind == "heading" for n in current.nodes):
-                outer = current
+        elif name:
             sections.append(Section(name, node, level=node.level))
-        elif outer and current.name == DONE and outer.level < node.level <= current.level:
-            sections.append(Section(outer.name, None, [node], outer.level))
         elif current.name and _belongs(node, current):
             current.nodes.append(node)
         elif re.match(r"step \d", words_of(node.text)):
             sections.append(Section(STEPS, None, [node], node.level - 1))
         else:
-            outer = None
             sections.append(Section("", None, [node]))
     _demote_after(sections, blocks)
     if all(section.name != STEPS for section in sections):
         return _implied_steps(sections, blocks)
     return sections
+
+
+def _within_step(source: Source, nodes: list[Node], index: int, section: Section) -> bool:
+    """Whether a section's name is part of one step: indented under it, or with more to come."""
+    label = nodes[index]
+    if section.name not in (STEPS, AFTER) or (label.level != LABEL and not is_done(label)):
+        return False
+    if label.depth and label.level == LABEL:
+        return True
+    first = next((node for node in section.nodes if node.kind in ("heading", "item")), label)
+    headed = first.kind == "heading"
+    if headed and label.level <= first.level:
+        return False
+    for node in nodes[index + 1 : index + _LOOK_AHEAD]:
+        if node.kind == "heading" and node.level <= min(label.level, LABEL - 1):
+            return headed and _belongs(node, section) and not _name_of(source, node)
+        if not headed and node.ordered and not node.depth:
+            return not re.match(r"\s*0*[01]\D", source.rows[node.row])
+    return False
 
 
 def _belongs(heading: Node, section: Section) -> bool:
@@ -85,10 +112,12 @@ def _name_of(source: Source, heading: Node) -> str:
     words = words_of(heading.text)
     if words in _NAMES:
         return _NAMES[words]
-    if words.startswith("done when "):
+    if words.startswith("done when ") or is_done(heading):
         return DONE
-    if meant := _misspelt(words):
-        problem = f"`{heading.text.strip('#*_: ')}` is not a section"
+    written = heading.text.partition(":")[0].strip("#*_ ")
+    meant = _misspelt(words_of(written))
+    if meant == DONE or (meant and words == words_of(written)):
+        problem = f"`{written}` is not a section"
         raise source.error(heading.row, problem, f"did you mean `{meant}`? If not, reword it")
     return ""
 

@@ -3,9 +3,10 @@
 import re
 from dataclasses import replace
 
+from mdos.playbooks.blocks import commands_of, is_shell
 from mdos.playbooks.outline import LABEL, MARKER, Node, plain
 from mdos.playbooks.scan import Source, indent_of, outdent, tidy
-from mdos.playbooks.sections import DONE_LABEL, Section, span_command
+from mdos.playbooks.sections import DONE_LABEL, Section, is_done, span_command
 from mdos.record.playbook import Block, Step
 
 
@@ -41,7 +42,7 @@ def _starts(source: Source, nodes: list[Node], blocks: dict[int, Block]) -> list
     ]
     parts, level = [], LABEL
     for index in headings:
-        if nodes[index].level <= level:
+        if nodes[index].level <= level and not is_done(nodes[index]):
             parts.append(index)
             level = nodes[index].level
     starts = _items(source, nodes, 0, parts[0] if parts else len(nodes))
@@ -60,7 +61,13 @@ def _starts(source: Source, nodes: list[Node], blocks: dict[int, Block]) -> list
 
 def _items(source: Source, nodes: list[Node], start: int, end: int) -> list[int]:
     """Top-level items. Bullets indented too little to nest under a number are still its details."""
-    items = [i for i in range(start, end) if nodes[i].kind == "item" and not nodes[i].depth]
+    items, conditions = [], False
+    for index, node in enumerate(nodes[start:end], start):
+        if not node.depth:
+            conditions = (
+                is_done(node) if node.kind == "heading" else conditions and not node.ordered
+            )
+            items += [index] if node.kind == "item" and not conditions else []
     if not items or not nodes[items[0]].ordered:
         return items
     margin = indent_of(source.rows[nodes[items[0]].row])
@@ -74,7 +81,9 @@ def _unlisted_starts(nodes: list[Node], blocks: dict[int, Block]) -> list[int]:
 
 def _step(source: Source, nodes: list[Node], blocks: dict[int, Block]) -> Step | None:
     head = nodes[0]
-    own = [blocks[node.row] for node in nodes if node.row in blocks] + _span_checks(source, nodes)
+    own = [blocks[node.row] for node in nodes if node.row in blocks] + _own_checks(
+        source, nodes, blocks
+    )
     hidden = {row for node in nodes if node.row in blocks for row in range(node.row, node.end)}
     marker = MARKER.match(source.rows[head.row]) if head.kind == "item" else None
     margin = len(re.sub(r"\[.*", "", marker[0]).expandtabs(4)) if marker else 0
@@ -93,13 +102,16 @@ def _step(source: Source, nodes: list[Node], blocks: dict[int, Block]) -> Step |
     return Step(title, text, tuple(sorted(own, key=lambda b: b.line)), source.first + head.row)
 
 
-def _span_checks(source: Source, nodes: list[Node]) -> list[Block]:
-    """The code spans under a `Done when:` line within one step."""
+def _own_checks(source: Source, nodes: list[Node], blocks: dict[int, Block]) -> list[Block]:
+    """The code spans and plain shell blocks under a `Done when:` line within one step."""
     checks, listing = [], False
     for node in nodes[1:]:
         text = node.text
         if label := DONE_LABEL.match(text):
-            listing, text = True, label[2]
-        if listing and (command := span_command(text)):
+            listing, text = True, label["rest"]
+        fence = source.fences.get(node.row) if node.kind == "fence" else None
+        if listing and fence and is_shell(fence) and node.row not in blocks:
+            checks.append(Block("check", commands_of(source, fence), source.first + node.row))
+        elif listing and (command := span_command(text)):
             checks.append(Block("check", command, source.first + node.row))
     return checks
