@@ -64,7 +64,7 @@ def test_the_current_step_outlasts_nudges_and_failed_checks():
         messages += [*turn(f"n{n}", 10), Message("user", "Call a tool.")]
     sent = shorten(messages, Compacted(len(messages), len(messages)), JOURNAL)
     assert sent[:2] == list(OPENING) and JOURNAL in sent[2].content and sent[3] == step
-    assert len(sent) == 8 and all(len(message.content) < 200 for message in sent[4:])
+    assert len(sent) == 8 and all(len(message.content) < 500 for message in sent[4:])
 
 
 def test_a_cut_never_parts_a_call_from_its_result():
@@ -117,3 +117,10 @@ def test_force_shrinks_the_request_until_nothing_is_left_to_cut():
         sizes.append(likely_tokens(shorten(messages, compacted, JOURNAL)))
     assert sizes[1] < 0.6 * sizes[0] and sizes[-1] < 400 and len(sizes) < 10
     assert compact(OPENING, Compacted(0), 100, force=True) is None
+
+
+def test_a_check_output_cut_for_a_larger_window_is_shortened_too():
+    failed = Message("user", "Mend this: " + as_data("check", "x" * 24_000 + "1 failed"))
+    messages = [*OPENING, *turn("a", 10), failed]
+    text = shorten(messages, compact(messages, Compacted(0), 8192), JOURNAL)[-1].content
+    assert text.startswith("Mend this: ") and "1 failed" in text and len(text) < 500

@@ -59,10 +59,3 @@ class Failover:
                 self._say(f"{model.name}: {error}; trying again in {wait:.1f} s")
             time.sleep(wait)
         return self._attempt(model, request)
-
-
-def complete(
-    models: Sequence[Model], request: Request, attempt: Attempt, say: Callable[[str], None]
-) -> Reply:
-    """One request, with no memory of which models have failed."""
-    return Failover(models, attempt, say).complete(request)

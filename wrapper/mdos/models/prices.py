@@ -1,7 +1,6 @@
 """Prices and limits, read from litellm's table without importing litellm."""
 
 import json
-import mmap
 import re
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,10 +12,12 @@ from urllib.parse import urlsplit
 
 from mdos.models.protocol import Request
 from mdos.models.sizes import most_tokens
+from mdos.prompts import render
 from mdos.record.messages import Usage
 
 _TABLE = "model_prices_and_context_window_backup.json"
 _TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+_PIECE = 64 * 1024
 _TOOL_PREAMBLE_TOKENS = 1024
 
 
@@ -71,7 +72,8 @@ def cost(price: Price, usage: Usage) -> float:
 def worst_input_tokens(request: Request) -> int:
     """An upper bound on the prompt, with the text that a provider or route adds for tools."""
     tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-    preamble = _TOOL_PREAMBLE_TOKENS if tools or request.schema else 0
+    guide = len(render("actions/system", tools="").encode()) if tools else 0
+    preamble = max(guide, _TOOL_PREAMBLE_TOKENS) if tools or request.schema else 0
     fixed = len(json.dumps([tools, request.schema])) + preamble
     return fixed + sum(map(most_tokens, request.messages))
 
@@ -115,17 +117,16 @@ def _look_up(key: str) -> dict[str, Any]:
     folder = litellm_folder()
     if not key or key == "sample_spec" or folder is None:
         return {}
-    heading = f"\n    {json.dumps(key)}: ".encode()
+    heading = f"\n    {json.dumps(key)}: {{".encode()
     try:
-        with (
-            (folder / _TABLE).open("rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as table,
-        ):
-            start = table.find(heading + b"{")
-            if start < 0:
-                return {}
-            end = table.find(b"\n    }", start) + len(b"\n    }")
-            entry: dict[str, Any] = json.loads(table[start + len(heading) : end])
+        with (folder / _TABLE).open("rb") as table:
+            piece = b""
+            while (start := piece.rfind(heading)) < 0:
+                if not (more := table.read(_PIECE)):
+                    return {}
+                piece = piece[-len(heading) :] + more
+            rest = piece[start + len(heading) - 1 :] + table.read(_PIECE)
+        entry: dict[str, Any] = json.JSONDecoder().raw_decode(rest.decode(errors="replace"))[0]
     except (OSError, ValueError):
         return {}
     return _look_up(entry["alias_of"]) | entry if "alias_of" in entry else entry

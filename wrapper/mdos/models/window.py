@@ -16,9 +16,10 @@ from mdos.record.messages import Call, Message
 _LARGEST_WINDOW = 200_000
 _TOOL_TOKENS = 900
 _LONG = 600
+_LONG_IN_LATEST = 3000
 _END = 120
 _USER_MESSAGES_KEPT = 8
-_DATA = re.compile(r"<(data-\w+) from=.*?</\1>", re.DOTALL)
+_DATA = re.compile(r"<(data-\w+) from=[^>]*>(.*?)</\1>", re.DOTALL)
 _ANY_JOURNAL = "LOGS/00000000-000000-0000/events.jsonl"
 
 
@@ -50,7 +51,7 @@ def shorten(messages: Sequence[Message], compacted: Compacted, pointer: str) -> 
         note = Message("user", render("transcript/dropped", journal=pointer))
         old = [note, *reversed(list(said.values())[:_USER_MESSAGES_KEPT]), *old]
     latest = next((message for message in reversed(old) if message.role == "user"), None)
-    brief = [message if message is latest else _brief(message, pointer) for message in old]
+    brief = [_brief(m, pointer, _LONG_IN_LATEST if m is latest else _LONG) for m in old]
     return [*messages[:opening], *brief, *messages[upto:]]
 
 
@@ -94,17 +95,28 @@ def _opening(messages: Sequence[Message]) -> int:
 
 
 @per_message
-def _brief(message: Message, journal: str) -> Message:
+def _brief(message: Message, journal: str, long: int) -> Message:
+    """Of a user message only the data is shortened, such as a failed check's output."""
+
+    def brief_data(data: re.Match[str]) -> str:
+        if len(data[0]) <= long:
+            return data[0]
+        return render("transcript/data", journal=journal, ends=_ends(data[0]))
+
     text = message.content
     if message.role == "user":
-        note = render("transcript/data", journal=journal)
-        text = _DATA.sub(lambda data: note if len(data[0]) > _LONG else data[0], text)
-    elif message.role == "tool" and len(text) > _LONG:
-        ends = as_data("its start and end", f"{text[:_END]}\n...\n{text[-_END:]}")
-        text = render("transcript/result", call=message.call_id, journal=journal, ends=ends)
+        text = _DATA.sub(brief_data, text)
+    elif message.role == "tool" and len(text) > long:
+        text = render("transcript/result", call=message.call_id, journal=journal, ends=_ends(text))
     return replace(
         message, content=text, calls=tuple(_brief_call(c, journal) for c in message.calls)
     )
+
+
+def _ends(text: str) -> str:
+    """Marked as data afresh, because a cut could part a tag from its pair."""
+    text = _DATA.sub(lambda data: data[2].strip(), text)
+    return as_data("its start and end", f"{text[:_END]}\n...\n{text[-_END:]}")
 
 
 def _brief_call(call: Call, journal: str) -> Call:
