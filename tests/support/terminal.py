@@ -62,6 +62,12 @@ class Terminal:
     def type(self, keys):
         os.write(self.master, keys.encode())
 
+    def hang_up(self):
+        """Close the terminal under the program, and wait for it to end."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self.master)
+        self.process.wait(60)
+
     def finish(self):
         """The screen once the program has ended."""
         wait_until(lambda: self.text is not None and self.process.poll() is not None)

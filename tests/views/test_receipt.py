@@ -57,7 +57,7 @@ def test_the_receipt_accounts_for_the_whole_run():
 
 
 def test_a_failing_check_shows_its_output():
-    state = until(digest_run(), lambda event: isinstance(event, ev.Retried))
+    state = until(digest_run(), lambda event: isinstance(event, ev.Checked) and event.detail)
     checks = section(receipt(state), "Checks")
     assert "**fail -> fail**" in checks and "grep: DIGEST.md: No such file" in checks
 

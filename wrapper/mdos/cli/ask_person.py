@@ -12,7 +12,6 @@ from mdos.record.wording import first, lines_of, name, visible
 Decision = Literal["yes", "no", "always", "later"]
 _TITLES = {
     "confirm": "Your sign-off is needed",
-    "effects": "This was rolled back, and needs your approval",
     "edit": "An edit to the instructions needs your approval",
 }
 _DIFF_COLOURS = {"+": "pass", "-": "fail", "@": "running"}
@@ -55,7 +54,7 @@ def _request(approval: Approval) -> list[str]:
     lines.append("")
     for label, values in facts.items():
         lines += [f"  {dim(f'{label * (n == 0):7}')} {value}" for n, value in enumerate(values)]
-    return [*lines, ""]
+    return [*lines, ""] if lines[-1] else lines
 
 
 def _read(prompt: str) -> str:

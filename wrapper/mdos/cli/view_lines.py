@@ -14,6 +14,8 @@ from mdos.record.wording import excerpt, one_line
 def event_lines(event: ev.Event, state: State) -> list[str]:
     """Styled lines for `event`, which `state` already includes. Most events have none."""
     match event:
+        case ev.Opened() if state.snapshot:
+            return [dim(f"Resuming {one_line(state.run)}")]
         case ev.Opened():
             return [f"{bold(one_line(wording.objective(state), 100))}  {dim(one_line(state.run))}"]
         case ev.Planned(by="model"):
@@ -26,11 +28,11 @@ def event_lines(event: ev.Event, state: State) -> list[str]:
         case ev.StepFinished(skipped=True):
             return [dim("  skipped: its condition does not hold")]
         case ev.HandedOver(repair=True):
-            return [_note("the script failed, so the step goes to the model")]
+            return [_note("The script failed, so the step goes to the model.")]
         case ev.Retried(fresh=False):
-            return [_note(f"back to step {event.index + 1}")]
-        case ev.ActionFinished() if state.last_action and state.last_action[0].actor in WORKERS:
-            return _action(*state.last_action)
+            return [dim(f"  back to step {event.index + 1}")]
+        case ev.ActionFinished(void=False) if state.last_action:
+            return _action(*state.last_action) if state.last_action[0].actor in WORKERS else []
         case ev.Claimed():
             return [dim(f"  says done: {one_line(event.summary, 160)}")]
         case ev.Checked():
@@ -43,14 +45,15 @@ def event_lines(event: ev.Event, state: State) -> list[str]:
         case ev.Noted(kind="review"):
             return [dim(f"  review: {one_line(event.text)}")]
         case ev.Noted() if event.kind != "hint":
-            return [_note(f"{event.kind.replace('-', ' ')}: {one_line(event.text)}")]
+            return [_note(one_line(event.text, 600))]
     return []
 
 
 def action_label(action: Action) -> str:
     """An action on one line. A script of many lines is named by its first."""
-    line, _, rest = action.label.partition("\n")
-    return ("$ " if action.tool == "shell" else "") + one_line(line, 160) + (" ..." if rest else "")
+    line, *rest = action.label.split("\n")
+    more = f" (and {wording.count(len(rest), 'line')})" if rest else ""
+    return ("$ " if action.tool == "shell" else "") + one_line(line, 160) + more
 
 
 def _note(text: str) -> str:
@@ -71,7 +74,7 @@ def _action(action: Action, outcome: Outcome) -> list[str]:
     line = f"  {mark(status, sys.stderr)} {action_label(action)}"
     # A script's output is for the person; a model's is shown only when it explains a failure.
     shown = action.actor == "script" or not outcome.ok
-    output = excerpt(outcome.output, 0, 4, 160) if shown else []
+    output = excerpt(outcome.output, 0, 12 if outcome.ok else 4, 160) if shown else []
     return [line + (dim(f"  ({', '.join(facts)})") if facts else ""), *_quoted(output)]
 
 

@@ -39,10 +39,11 @@ def last_run(state: State) -> str:
     """The content of STATE/LAST_RUN.md."""
     result = state.result()
     passed = sum(check.after == "pass" for check in result.checks)
+    total = len(result.checks)
+    checks = f"{passed} of {count(total, 'check')} passed" if total else "No checks"
     facts = [
         f"Run {code(state.run)} in {code(state.started.project)}, started {_started(state)}",
-        f"{passed} of {count(len(result.checks), 'check')} passed; "
-        f"{count(len(result.changed.paths), 'file')} changed",
+        f"{checks}; {count(len(result.changed.paths), 'file')} changed",
         "; ".join(wording.bill(state)),
         f"Receipt: [{prose(result.receipt)}](<../{result.receipt}>)",
     ]
@@ -68,18 +69,14 @@ def _passage(text: str) -> list[str]:
 
 
 def _notes(state: State, *kinds: str) -> list[str]:
-    """Notes of these kinds, each named by its kind where several are mixed."""
-    named = len(kinds) > 1 or kinds == ("rollback",)
-    return [
-        (f"{note.kind.replace('-', ' ').capitalize()}: " if named else "") + prose(note.text)
-        for note in state.notes
-        if note.kind in kinds
-    ]
+    labels = {"warning": "Warning: ", "hint": "Hint: "}
+    return [labels.get(n.kind, "") + prose(n.text, 1000) for n in state.notes if n.kind in kinds]
 
 
 def _asked(state: State) -> list[str]:
     task, playbook = state.started.task, state.playbook
-    words = excerpt(task.brief or task.description, 20, width=2000)
+    untitled = task.brief.strip().removeprefix(f"# {task.title}").strip()
+    words = excerpt(untitled or task.description, 20, width=2000)
     facts = [f"Task: {code(task.path)}"] if task.path else []
     workflow = playbook.workflow or playbook.name if state.planned_by == "choice" else task.workflow
     if workflow:
@@ -115,7 +112,9 @@ def _check(check: CheckResult, detail: str) -> str:
 
 
 def _review(state: State) -> list[str]:
-    criteria = [f"Criterion: {prose(criterion)}" for criterion in state.playbook.criteria]
+    """The reviewer's notes, after any criteria that they do not quote."""
+    said = " ".join(note.text for note in state.notes if note.kind == "review")
+    criteria = [f"Criterion: {prose(text)}" for text in state.playbook.criteria if text not in said]
     return [_list(criteria + _notes(state, "review"))]
 
 
@@ -166,7 +165,8 @@ def _decisions(state: State) -> list[str]:
 
 
 def _request(decision: str, approval: Approval) -> str:
-    parts = [f"**{decision}**: {prose(approval.reason)}"]
+    reason = approval.reason or ("a sign-off" if approval.kind == "confirm" else approval.kind)
+    parts = [f"**{decision}**: {prose(reason)}"]
     if approval.files:
         parts[0] += f" ({', '.join(first([code(path) for path in approval.files], 10))})"
     parts.append(fenced(excerpt(approval.subject, 60, width=4000)))
