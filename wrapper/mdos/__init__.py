@@ -1,1 +1,96 @@
-"""mdos: an agent runtime whose operating system is a folder of Markdown."""
+"""mdos: an agent runtime whose operating system is a folder of Markdown.
+
+The names in `__all__` are the Python API. Everything else is private.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike, fspath
+from typing import TYPE_CHECKING
+
+from mdos.record.errors import MdosError, UsageError
+from mdos.record.events import Event
+from mdos.record.result import Changed, CheckResult, Result
+
+if TYPE_CHECKING:
+    from mdos.runtime.options import Options
+
+__all__ = ["Changed", "CheckResult", "Event", "MdosError", "Result", "UsageError", "resume", "run"]
+
+_Path = str | PathLike[str]
+
+
+def run(
+    task: _Path,
+    *,
+    inputs: Mapping[str, str] | None = None,
+    checks: Sequence[str] = (),
+    may_change: Sequence[str] = (),
+    workspace: _Path | None = None,
+    project: _Path | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    budget: float | None = None,
+    on_event: Callable[[Event], None] | None = None,
+) -> Result:
+    """Run a task file, a workflow's name or a sentence, until it ends or has to wait.
+
+    Raises UsageError for a bad task or setting. Every other ending is in the result.
+    """
+    from mdos.playbooks.tasks import load_task
+    from mdos.runtime import control, intake
+
+    options = _options(workspace, project, model, base_url, budget, on_event)
+    playbook, values = load_task(fspath(task), options.workspace)
+    values |= {name: str(value) for name, value in (inputs or {}).items()}
+    return control.start(intake.amend(playbook, checks, may_change), values, options).result()
+
+
+def resume(
+    run: str | None = None,
+    *,
+    answer: str | None = None,
+    approve: bool | None = None,
+    workspace: _Path | None = None,
+    project: _Path | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    budget: float | None = None,
+    on_event: Callable[[Event], None] | None = None,
+) -> Result:
+    """Go on with a run, by default the project's latest.
+
+    `answer` replies to its question, and `approve` gives a person's yes or no to its request.
+    """
+    from mdos.record import runs
+    from mdos.runtime import control
+
+    options = _options(workspace, project, model, base_url, budget, on_event)
+    run_id = runs.find(options.workspace, options.project, run)
+    if approve is not None:
+        return control.decide(run_id, options, approve).result()
+    if answer is not None:
+        return control.answer(run_id, options, answer).result()
+    return control.resume(run_id, options).result()
+
+
+def _options(
+    workspace: _Path | None,
+    project: _Path | None,
+    model: str | None,
+    base_url: str | None,
+    budget: float | None,
+    on_event: Callable[[Event], None] | None,
+) -> "Options":
+    from mdos.record.paths import find_project, find_workspace
+    from mdos.runtime.options import Options
+    from mdos.wiring import OPERATIONS
+
+    return Options(
+        find_workspace(fspath(workspace or "")),
+        find_project(fspath(project or "")),
+        model,
+        base_url,
+        budget,
+        (lambda event, _: on_event(event)) if on_event else None,
+        operations=OPERATIONS,
+    )

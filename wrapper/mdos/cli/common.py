@@ -4,12 +4,16 @@ import json
 from collections.abc import Callable
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mdos.record.paths import Workspace, find_project, find_workspace
 
+if TYPE_CHECKING:
+    from mdos.record.state import State
+
+run_argument = click.argument("run", required=False)
 SHARED = {"workspace": "The folder that holds SOUL.md.", "project": "The folder to work in."}
 
 
@@ -32,6 +36,22 @@ class Cli:
     def show(self, data: dict[str, Any], text: str) -> None:
         if self.as_json or text:
             click.echo(json.dumps(data) if self.as_json else text)
+
+    def find_run(self, given: str | None) -> str:
+        from mdos.record import runs
+
+        return runs.find(self.workspace, self.project, given)
+
+    def report(self, state: "State") -> int:
+        """Show a run's result, and return its exit code."""
+        from mdos.cli.view import show_result
+
+        result = state.result()
+        if self.as_json:
+            self.show(result.to_json(), "")
+        else:
+            show_result(state, self.workspace)
+        return result.exit_code
 
 
 def shared_options() -> list[click.Parameter]:

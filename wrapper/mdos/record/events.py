@@ -39,12 +39,13 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Opened(Event):
-    """A process took the run up, at its start or to resume it."""
+    """A process took the run up, at its start or to resume it. `cancel` may signal `pid`."""
 
     model: str = ""
     base_url: str = ""
     sandbox: str = ""
     budget_usd: float | None = None
+    pid: int = 0
 
 
 @dataclass(frozen=True)
@@ -243,13 +244,17 @@ class Judged(Event):
 
 @dataclass(frozen=True)
 class Ended(Event):
-    """The process let go of the run. A `cancelled` run cannot be resumed."""
+    """The process let go of the run. A `cancelled` run cannot be resumed.
+
+    `step_failed` marks the error of an After step, which a resume tries again.
+    """
 
     status: Status
     message: str
     waiting_for: WaitingFor | None = None
     approval: Approval | None = None
     cancelled: bool = False
+    step_failed: bool = False
 
 
 @dataclass(frozen=True)

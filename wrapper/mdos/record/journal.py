@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -84,44 +84,62 @@ def read(workspace: Workspace, run: str) -> tuple[list[ev.Event], bytes]:
 
 
 class Journal:
-    """A run open for writing. The caller holds the run's lock.
+    """Events and their state, in memory only: for looking at a run without changing it."""
 
-    The copy in LOGS/ passes through `scrub`. The spare, which only the user can read, keeps a
-    task's own text whole, so that a resumed run does what was written.
-    """
-
-    def __init__(self, workspace: Workspace, run: str, started: ev.Started | None = None) -> None:
-        if started:
-            self.events: list[ev.Event] = [replace(started, at=time.time())]
-            data = _lines(self.events).encode()
-        else:
-            self.events, data = read(workspace, run)
-        self.state = fold(self.events)
+    def __init__(self, events: list[ev.Event]) -> None:
+        self.events = events
+        self.state = fold(events)
         self.listeners: list[Listener] = []
         self.scrub: Callable[[str], str] = str
-        self._spare_path = spare_path(workspace.vault, workspace, run)
-        self._public_path = public_path(workspace, run)
-        write_atomic(self._spare_path, data, sync=not started)
-        self._spare = os.open(self._spare_path, os.O_RDWR | os.O_APPEND)
-        self._size = len(data)
-        self._stamp: tuple[int, ...] = ()
 
     def emit(self, *events: ev.Event, sync: bool = False) -> None:
         """Record events as one group, then tell the listeners. `sync` waits for the disk."""
         now = round(time.time(), 4)
         stamped = [replace(event, at=now) for event in events]
-        text = _lines(stamped)
-        self._append(text.encode(), sync)
-        self.events += stamped
-        for event in stamped:
-            self.state.apply(event)
-        self._publish(text)
+        self._record(stamped, sync)
         for event in stamped:
             for listener in self.listeners:
                 listener(event, self.state)
 
     def reload(self) -> None:
-        """Fold the state again from disk, after an interrupt that may have come mid-emit."""
+        """Fold the state again, after an interrupt that may have come in the middle of `emit`."""
+        self.state = fold(self.events)
+
+    def _record(self, events: list[ev.Event], sync: bool) -> None:
+        self.events += events
+        for event in events:
+            self.state.apply(event)
+
+
+class SavedJournal(Journal):
+    """A run open for writing. The caller holds its project.
+
+    The copy in LOGS/ passes through `scrub`. The spare, which only the user can read, keeps a
+    task's own text whole, so that a resumed run does what was written.
+    """
+
+    def __init__(self, workspace: Workspace, run: str, first: Sequence[ev.Event] = ()) -> None:
+        """Begin a journal with its `first` events, or else open the run's own."""
+        if first:
+            events = [replace(event, at=time.time()) for event in first]
+            data = _lines(events).encode()
+        else:
+            events, data = read(workspace, run)
+        super().__init__(events)
+        self._spare_path = spare_path(workspace.vault, workspace, run)
+        self._public_path = public_path(workspace, run)
+        write_atomic(self._spare_path, data, sync=not first)
+        self._spare = os.open(self._spare_path, os.O_RDWR | os.O_APPEND)
+        self._size = len(data)
+        self._stamp: tuple[int, ...] = ()
+
+    def _record(self, events: list[ev.Event], sync: bool) -> None:
+        text = _lines(events)
+        self._append(text.encode(), sync)
+        super()._record(events, sync)
+        self._publish(text)
+
+    def reload(self) -> None:
         self.events, self._size = parse(self._read_spare(), self._spare_path)
         os.ftruncate(self._spare, self._size)
         self.state, self._stamp = fold(self.events), ()

@@ -1,7 +1,7 @@
 """A run's state: a fold over its events, and nothing else."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mdos.record import events as ev
@@ -163,6 +163,12 @@ class State:
             case ev.Retried():
                 self.cursor, self.attempt = event.index, Attempt(feedback=event.reason)
                 self.verdict = self.verdict if event.index >= len(self.playbook.steps) else None
+                self.checks = {
+                    key: replace(checked, result=replace(checked.result, after=None))
+                    if self.verdict is None and checked.result.scope != "step"
+                    else checked
+                    for key, checked in self.checks.items()
+                }
                 if event.fresh:
                     self.tries, self.claims = Counter(), []
                 else:

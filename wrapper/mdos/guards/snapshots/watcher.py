@@ -28,7 +28,8 @@ class Watcher:
 
     def drain(self) -> set[str] | None:
         """The paths with events since the last call, or None if some were lost."""
-        paths, lost = set(), False
+        paths: set[str] = set()
+        lost = False
         while True:
             try:
                 data = os.read(self._descriptor, 1 << 16)

@@ -1,0 +1,46 @@
+"""`lint`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from mdos.cli.common import Cli, command
+from mdos.playbooks.lint import Finding, lint_paths
+from mdos.playbooks.parse import load_playbook
+from mdos.playbooks.tasks import workflow_paths
+from mdos.record.errors import UsageError
+from mdos.record.wording import count, visible
+from mdos.runtime import intake
+from mdos.wiring import OPERATIONS
+
+
+@command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
+def lint(cli: Cli, paths: tuple[Path, ...]) -> int:
+    """Find mistakes in PATHS, by default in TOOLS.md, the workflows, the skills and task.md."""
+    findings = lint_paths(cli.workspace, paths, project=cli.project)
+    broken = {Path(finding.path).resolve() for finding in findings if finding.level == "error"}
+    for path in paths or workflow_paths(cli.workspace):
+        if path.is_file() and path.resolve() not in broken and path.name != "TOOLS.md":
+            findings += _lint_operations(cli, path)
+    errors = sum(finding.level == "error" for finding in findings)
+    lines = [
+        f"{f.path}{f':{f.line}' if f.line else ''}: {f.level}: {f.message}"
+        + (f"\n  fix: {f.fix}" if f.fix else "")
+        for f in findings
+    ]
+    lines.append(f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}")
+    cli.show({"findings": [asdict(finding) for finding in findings]}, visible("\n".join(lines)))
+    return 2 if errors else 0
+
+
+def _lint_operations(cli: Cli, path: Path) -> list[Finding]:
+    try:
+        if path.resolve() == (cli.workspace.workflows / "verify.md").resolve():
+            intake.load_verify(cli.workspace)
+        else:
+            intake.check_operations(load_playbook(path), OPERATIONS)
+    except UsageError as error:
+        return [Finding(str(path), error.line, "error", error.problem, error.fix)]
+    return []

@@ -1,0 +1,87 @@
+"""What the guards need to know from git. These commands only read, and run no hooks."""
+
+import os
+import subprocess
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from mdos.record.actions import Change
+
+Refs = dict[str, str]
+
+
+def git(folder: Path, *arguments: str, stdin: Iterable[str] = ()) -> list[str] | None:
+    """The lines or NUL-separated fields that git prints, or None if it fails."""
+    separator = "\0" if "-z" in arguments else "\n"
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
+    try:
+        finished = subprocess.run(
+            ["git", "-c", "core.fsmonitor=false", *arguments],
+            cwd=folder,
+            env=environment | {"GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"},
+            input=os.fsencode("".join(item + separator for item in stdin)),
+            capture_output=True,
+            check=False,
+        )
+    except OSError:
+        return None
+    fields = os.fsdecode(finished.stdout).split(separator)
+    return None if finished.returncode else [field for field in fields if field]
+
+
+def read_refs(project: Path) -> Refs:
+    if not os.path.exists(project / ".git"):
+        return {}
+    lines = git(project, "--git-dir=.git", "show-ref", "--head") or []
+    return {name: commit for commit, name in (line.split(" ", 1) for line in lines)}
+
+
+def moved_refs(before: Refs, after: Refs) -> tuple[Change, ...]:
+    names = sorted({name for name, _ in before.items() ^ after.items()})
+    return tuple(Change(name, before.get(name), after.get(name)) for name in names)
+
+
+def lost_history(project: Path, before: Refs, after: Refs, objects_changed: bool) -> bool:
+    """Whether a commit that a branch or tag reached is now unreadable or out of reach."""
+    tips = {n: c for n, c in before.items() if n.startswith(("refs/heads/", "refs/tags/"))}
+    walk = ("--git-dir=.git", "rev-list", "--stdin")
+    if objects_changed and tips:
+        whole = git(project, *walk, "--objects", "--quiet", stdin=tips.values())
+        if whole is None:
+            return True
+    moved = [commit for name, commit in tips.items() if after.get(name) != commit]
+    reached = [f"^{commit}" for commit in after.values()]
+    return bool(moved) and git(project, *walk, "-1", stdin=moved + reached) != []
+
+
+def left_by_checkout(project: Path, before: Refs, after: Refs) -> set[str]:
+    """Committed files that went because HEAD moved to, or merged, commits that already existed."""
+    old, new = before.get("HEAD"), after.get("HEAD")
+    if not old or not new or old == new:
+        return set()
+    fresh = git(project, "rev-list", "--stdin", "--no-merges", stdin=[new, *_others(before, after)])
+    if fresh != []:
+        return set()
+    gone = git(project, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", old, new)
+    return set(gone or ())
+
+
+def _others(before: Refs, after: Refs) -> list[str]:
+    fetched = [commit for name, commit in after.items() if name.startswith("refs/remotes/")]
+    return [f"^{commit}" for commit in [*before.values(), *fetched]]
+
+
+def blob_ids(project: Path, commit: str) -> dict[str, str]:
+    rows = (row.split("\t", 1) for row in git(project, "ls-tree", "-r", "-z", commit) or [])
+    return {path: about.split()[2] for about, path in rows}
+
+
+def ignored(project: Path, paths: Collection[str]) -> set[str]:
+    """Those of `paths` that git ignores and does not track."""
+    return set(git(project, "check-ignore", "-z", "--stdin", stdin=paths) or ()) if paths else set()
+
+
+def settings_in(project: Path, file: str | None) -> set[str] | None:
+    """The `key\\nvalue` settings of a config file; None if git cannot read it."""
+    found = git(project.parent, "config", "-z", "--list", "--file", file) if file else []
+    return None if found is None else set(found)

@@ -1,0 +1,161 @@
+"""The project as a run sees it: whose each change is, and how to take one back."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mdos.guards import git
+from mdos.guards.protected import Protected
+from mdos.guards.snapshots.restore import Restored, restore
+from mdos.guards.snapshots.store import LINKED, UNKEPT, Store
+from mdos.guards.snapshots.tracker import Tracker, differences
+from mdos.record import events as ev
+from mdos.record.actions import Change
+from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_file, size_of
+from mdos.record.journal import Journal, public_path
+from mdos.record.paths import Workspace
+from mdos.record.presence import announce, had_company
+from mdos.record.wording import first
+
+
+def open_store(workspace: Workspace) -> Store:
+    return Store([workspace.vault, *workspace.vaults])
+
+
+def last_seen(store: Store, events: Iterable[ev.Event]) -> Manifest:
+    """The project as the journal last knew it: the snapshot, with every change since."""
+    manifest: Manifest = {}
+    for event in events:
+        changes: Sequence[Change] = ()
+        if isinstance(event, ev.Snapshotted):
+            manifest = store.load(event.manifest)
+        elif isinstance(event, ev.ActionFinished | ev.Drifted):
+            changes = event.changes if isinstance(event, ev.Drifted) else event.outcome.changes
+        for change in changes:
+            if change.after is None:
+                manifest.pop(change.path, None)
+            else:
+                manifest[change.path] = change.after
+    return manifest
+
+
+class Project:
+    """`fenced` says whether the sandbox itself keeps commands from writing protected paths."""
+
+    def __init__(
+        self, root: Path, workspace: Workspace, journal: Journal, protected: Protected, fenced: bool
+    ) -> None:
+        self.root, self.workspace, self.journal = root, workspace, journal
+        self.protected, self.fenced = protected, fenced
+        self.store = open_store(workspace)
+        self.refs: git.Refs = {}
+        self._looked = 0.0
+        # The wrapper rewrites these itself after every action.
+        unwatched = [
+            public_path(workspace, journal.state.run),
+            *(workspace.state / name for name in ("TASK_STATE.json", "LAST_RUN.md")),
+            *([workspace.state, workspace.logs] if fenced else []),
+            *workspace.vaults,
+        ]
+        inside = [str(path.relative_to(root)) for path in unwatched if path.is_relative_to(root)]
+        self.tracker = Tracker(root, self.store, inside)
+        announce(workspace)
+
+    def look(self) -> None:
+        self.tracker.start()
+        self.refs = git.read_refs(self.root)
+
+    def take_up(self) -> list[Change]:
+        """Snapshot a new run's project. For an old one, return what its open action changed."""
+        self.look()
+        manifest, state = self.tracker.manifest, self.journal.state
+        if state.snapshot is None:
+            left_out = tuple(path for path, entry in manifest.items() if _is_unkept(path, entry))
+            self.journal.emit(ev.Snapshotted(self.store.save(manifest), left_out))
+            return []
+        changes = differences(last_seen(self.store, self.journal.events), manifest)
+        changes = [change for change in changes if not self._is_record(change)]
+        theirs = [
+            change
+            for change in changes
+            if not state.open_action or (self._kind(change) and (change.after or self.fenced))
+        ]
+        self._drifted(theirs)
+        return sorted(set(changes) - set(theirs), key=lambda change: change.path)
+
+    def notice_drift(self) -> None:
+        """Put down whatever changed since the last action as someone else's."""
+        self._looked = time.time()
+        changes = self.tracker.scan()
+        if any(in_git(change.path) for change in changes):
+            self.refs = git.read_refs(self.root)
+        self._drifted(changes)
+
+    def after_action(self, allowed: str = "") -> tuple[list[Change], list[Change]]:
+        """The action's changes: those to ordinary files, and those to protected ones.
+
+        `allowed` is a protected path whose change a person approved.
+        """
+        ordinary, forbidden, theirs = [], [], []
+        changes = self.tracker.scan()
+        added = {f"{self.root}/{change.path}" for change in changes if change.before is None}
+        for change in changes:
+            root = self.protected.root_of(f"{self.root}/{change.path}")
+            if not self._kind(change) or f"{allowed}/".startswith(f"{self.root}/{change.path}/"):
+                ordinary.append(change)
+            elif (self.fenced and root and root not in added) or self._is_companys(change):
+                theirs.append(change)
+            elif self.protected.is_harmless(change, self.store):
+                ordinary.append(change)
+            else:
+                forbidden.append(change)
+        self._drifted(theirs)
+        return ordinary, forbidden
+
+    def moved_refs(self, changes: Sequence[Change]) -> tuple[git.Refs, git.Refs]:
+        """The refs before and after an action that made `changes`."""
+        before = self.refs
+        if any(in_git(change.path) for change in changes) or os.path.isfile(self.root / ".git"):
+            self.refs = git.read_refs(self.root)
+        return before, self.refs
+
+    def put_back(self, wanted: dict[str, str | None]) -> tuple[Restored, list[Change], str]:
+        """Restore paths. Returns the report, the changes made, and where displaced files went."""
+        shelf = self.workspace.vault / "displaced" / self.journal.state.run / str(time.time_ns())
+        report = restore(self.root, self.store, wanted, self.tracker.manifest, shelf)
+        changes = self.tracker.scan()
+        self.moved_refs(changes)
+        displaced = [path for path in report.displaced if not in_git(path)]
+        return (
+            report,
+            changes,
+            f"{', '.join(first(displaced, 8))}: saved in {shelf}" if displaced else "",
+        )
+
+    def close(self) -> None:
+        self.tracker.close()
+
+    def _kind(self, change: Change) -> str | None:
+        return self.protected.kind_of(f"{self.root}/{change.path}")
+
+    def _is_record(self, change: Change) -> bool:
+        return self._kind(change) == "record"
+
+    def _is_companys(self, change: Change) -> bool:
+        """Whether another mdos process may have made the change: they add, and never destroy."""
+        if not self._is_record(change) or not had_company(self.workspace, self._looked):
+            return False
+        passing = change.path.endswith((".mdos-tmp", "-journal", "-wal", "-shm"))
+        emptied = size_of(change.before) and not size_of(change.after)
+        return passing or not (emptied or (is_file(change.before) and change.after is None))
+
+    def _drifted(self, changes: Sequence[Change]) -> None:
+        if kept := tuple(change for change in changes if not self._is_record(change)):
+            self.journal.emit(ev.Drifted(kept))
+
+
+def _is_unkept(path: str, entry: str) -> bool:
+    if entry == LEFT_OUT:
+        return not path.endswith(("__pycache__", "_cache"))
+    return LINKED in entry or UNKEPT in entry

@@ -1,0 +1,125 @@
+"""The rules of the verdict. WORKFLOWS/verify.md can add to them, and cannot turn them off."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mdos.guards.globs import matches
+from mdos.guards.reviewer import Review
+from mdos.record import events as ev
+from mdos.record.result import CheckResult
+from mdos.record.state import State
+
+
+@dataclass
+class Evidence:
+    """What verify.md's operations found. A veto fails the run; a doubt leaves it unverified."""
+
+    missing: list[str] = field(default_factory=list)
+    vetoes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    review: Review | None = None
+
+
+def missing_outputs(state: State, project: Path) -> list[str]:
+    """Declared outputs that do not exist, or that only a check made."""
+
+    def exists(output: str) -> bool:
+        if os.path.exists(project / output):
+            found = [os.path.normpath(output)]
+        else:
+            found = [os.path.relpath(path, project) for path in _glob(project, output)]
+        return any(path in state.written or path not in state.by_checks for path in found)
+
+    return [output for output in state.playbook.outputs if not exists(output)]
+
+
+def _glob(project: Path, pattern: str) -> list[Path]:
+    return [] if os.path.isabs(pattern) else list(project.glob(pattern))
+
+
+def false_claims(state: State, project: Path) -> list[str]:
+    """Files named in `done` that the run did not write."""
+
+    def written(claim: str) -> bool:
+        path = os.path.relpath(project / claim, project)
+        candidates = {path, os.path.relpath(os.path.realpath(project / claim), project)}
+        if not candidates.isdisjoint(state.written):
+            return True
+        return any(matches([f"/{path}"], written) for written in state.written)
+
+    claimed = dict.fromkeys(file for claim in state.claims for file in claim.files)
+    return [claim for claim in claimed if not written(claim)]
+
+
+def proofs(state: State) -> list[CheckResult]:
+    """The checks that failed before a model's work and pass now.
+
+    Steps' own checks prove the task only when every step that a model did has one that does.
+    """
+    turned = {
+        key: checked.result
+        for key, checked in state.checks.items()
+        if (checked.result.before, checked.result.after) == ("fail", "pass")
+    }
+    covered = all(any(key.startswith(f"step{n}.") for key in turned) for n in state.model_steps)
+    return [r for r in turned.values() if r.scope == "task" or (r.scope == "step" and covered)]
+
+
+def needs_review(state: State) -> bool:
+    """Whether the reviewer runs. Choosing a workflow is a model's work too."""
+    if not state.model_steps and state.planned_by != "choice":
+        return False
+    by_person = any(proof.author == "person" for proof in proofs(state))
+    return not by_person or bool(state.playbook.criteria or state.started.verify.criteria)
+
+
+def failures(state: State) -> list[ev.Checked]:
+    return [checked for checked in state.checks.values() if checked.result.after == "fail"]
+
+
+def decide(state: State, evidence: Evidence) -> ev.Judged:
+    """The first rule that applies wins."""
+    failed = [f"The check failed: {checked.result.claim}" for checked in failures(state)]
+    missing = [f"The output {output} is missing" for output in evidence.missing]
+    if reasons := failed + missing + evidence.vetoes:
+        return ev.Judged("not-achieved", _sentences(reasons))
+    broken = [
+        f"The check could not run: {checked.result.claim} ({checked.detail})"
+        for checked in state.checks.values()
+        if checked.result.after == "error"
+    ]
+    if reasons := broken + evidence.doubts:
+        return ev.Judged("unverified", _sentences(reasons))
+    met = evidence.review.task_met if evidence.review else None
+    if not state.model_steps:
+        if state.planned_by == "choice" and met is False:
+            message = (
+                f"The workflow {state.playbook.workflow} succeeded, but is not what was asked."
+            )
+            return ev.Judged("unverified", message)
+        return ev.Judged("achieved", "Every step was scripted and succeeded.")
+    if proven := proofs(state):
+        whose = "Your" if any(proof.author == "person" for proof in proven) else "The model's own"
+        return ev.Judged("achieved", f"{whose} check failed before the work and passes now.")
+    return _without_proof(state, met)
+
+
+def _without_proof(state: State, met: bool | None) -> ev.Judged:
+    checks = [check for check in state.check_results() if check.scope == "task"]
+    persons = [check for check in checks if check.author == "person"]
+    if not checks:
+        why = "No command check covers the task. Add one under Done when, or pass --check."
+    elif not persons or any(check.before != "pass" for check in persons):
+        why = "No check failed before the work, so passing now shows nothing."
+    elif not state.changed().paths:
+        why = "The checks passed before the work too, and no file changed."
+    elif not met:
+        why = "The checks passed before the work too, and no reviewer found the task met."
+    else:
+        return ev.Judged("achieved", "Your checks held throughout, and the reviewer found it met.")
+    return ev.Judged("unverified", why)
+
+
+def _sentences(reasons: list[str]) -> str:
+    return " ".join(reason.rstrip(".") + "." for reason in reasons)

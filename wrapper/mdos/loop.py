@@ -1,0 +1,174 @@
+"""The loop: intake, plan, execute, observe, persist.
+
+It holds no state of its own. Each function reads the run's state, does the next thing, and
+records it, so resuming a run is calling `drive` again.
+"""
+
+from mdos.guards import verify
+from mdos.prompts import as_data
+from mdos.record import events as ev
+from mdos.record.actions import Outcome
+from mdos.record.errors import MdosError, NotAchieved, Unverified, Waiting
+from mdos.record.paths import program
+from mdos.record.playbook import Step
+from mdos.record.wording import excerpt
+from mdos.runtime import blocks, briefing, checks, planning, verdict, worker
+from mdos.runtime.calling import NoModel
+from mdos.runtime.session import Run
+
+TRIES = 3
+
+
+def drive(run: Run) -> ev.Ended:
+    """Work until the run has a verdict or must stop, and say how it ended."""
+    go_on = f"`{program()} resume` goes on."
+    try:
+        _intake(run)
+        while run.state.verdict is None:
+            if run.state.cursor < len(run.state.playbook.steps):
+                _do_step(run)
+            else:
+                _judge(run)
+        while run.state.verdict.status == "achieved" and run.state.cursor < len(run.state.steps):
+            _do_step(run)
+    except Waiting as wait:
+        return ev.Ended("waiting", str(wait), wait.waiting_for, wait.approval)
+    except (NotAchieved, Unverified) as stop:
+        if run.state.verdict:
+            message = f"The work is achieved, but an After step is not. {stop}"
+            return ev.Ended("error", message, step_failed=True)
+        return ev.Ended("unverified" if isinstance(stop, Unverified) else "not-achieved", str(stop))
+    except (MdosError, OSError) as error:
+        return ev.Ended("error", f"{error}\nNothing is lost: {go_on}")
+    except KeyboardInterrupt:
+        return ev.Ended("interrupted", f"Interrupted. {go_on}")
+    return ev.Ended(run.state.verdict.status, run.state.verdict.message)
+
+
+def _intake(run: Run) -> None:
+    """Snapshot the project, or find out what happened to it since the run stopped."""
+    changes = run.project.take_up()
+    if run.state.open_action:
+        run.emit(ev.ActionFinished(Outcome(None, changes=tuple(changes)), cut=True))
+
+
+def _ask_for_inputs(run: Run) -> None:
+    for wanted in run.state.playbook.inputs:
+        if wanted.name in run.state.variables:
+            continue
+        if run.state.reply is None:
+            about = f" ({wanted.description})" if wanted.description else ""
+            how = f"Answer with `{program()} resume --answer TEXT`."
+            raise Waiting("answer", f"What is `{wanted.name}`{about}? {how}")
+        run.emit(ev.VarsSet({wanted.name: run.state.reply}))
+
+
+def _do_step(run: Run) -> None:
+    """The wrapper owns the cursor: one step at a time, none skipped and none added."""
+    state, index = run.state, run.state.cursor
+    step, prefix, attempt = state.steps[index], f"step{index}", state.attempt
+    _ask_for_inputs(run)
+    run.meter.check()
+    if not attempt.started:
+        run.emit(ev.StepStarted(index))
+    done_before = index in state.finished and not state.finished[index].skipped
+    if done_before and any(block.needs.network for block in step.of("run")):
+        return run.emit(ev.StepFinished(index))  # what reached the network is never done twice
+    if index not in state.model_steps and not blocks.applies(run, step, prefix):
+        return run.emit(ev.StepFinished(index, skipped=True))
+    if step.scripted and index not in state.repaired:
+        failure = _run_scripted(run, step, prefix)
+        if failure is None:
+            return run.emit(ev.StepFinished(index))
+        if not _may_repair(run, step):
+            raise NotAchieved(f"Step {index + 1} failed: {step.title}\n{failure}")
+        _hand_over(run, step, prefix, as_data("output", failure))
+    elif not attempt.handed_over:
+        _hand_over(run, step, prefix)
+    _converse(run, step, prefix)
+    if state.attempt is not attempt:  # the model made a plan
+        return None
+    if failed := _check_step(run, step, prefix):
+        return _try_again(run, index, checks.feedback(failed), failed[0].result.claim)
+    return run.emit(ev.StepFinished(index))
+
+
+def _run_scripted(run: Run, step: Step, prefix: str) -> str | None:
+    """Run a step with no model. Returns what went wrong, if anything did."""
+    if outcome := blocks.run_script(run, step, prefix):
+        if outcome.exit is None:
+            raise NotAchieved(f"“{step.title}” did not run: {outcome.blocked}.")
+        return "\n".join(
+            [*excerpt(outcome.output, 5, 25), outcome.blocked or f"(exit {outcome.exit})"]
+        )
+    if failed := _check_step(run, step, prefix):
+        command, detail = failed[0].result.command, failed[0].detail
+        return "\n".join([f"Its check failed: {command}", *excerpt(detail, 5, 25)])
+    return None
+
+
+def _check_step(run: Run, step: Step, prefix: str) -> list[ev.Checked]:
+    unmet = checks.after_work(run, prefix, step.checks, "step")
+    failed = [checked for checked in unmet if checked.result.after == "fail"]
+    if unmet and not failed:
+        raise Unverified(f"The check of “{step.title}” could not run: {unmet[0].detail}")
+    return failed
+
+
+def _may_repair(run: Run, step: Step) -> bool:
+    """A model may stand in for plain scripts, never for a sign-off or a block with the network."""
+    guarded = any(b.kind in ("confirm", "agent") or b.needs.network for b in step.blocks)
+    if guarded or not run.state.playbook.repair:
+        return False
+    try:
+        run.models.routes.workers()
+    except NoModel:
+        return False
+    return True
+
+
+def _hand_over(run: Run, step: Step, prefix: str, failure: str = "") -> None:
+    """Give the step to the model, once its checks have been seen without the model's work."""
+    _take_baseline(run, step, prefix)
+    text = "\n\n".join(filter(None, [planning.weakness(run), briefing.step(run, step, failure)]))
+    run.emit(*worker.hand_over(run, text), ev.HandedOver(repair=bool(failure)))
+
+
+def _take_baseline(run: Run, step: Step, prefix: str) -> None:
+    if not run.state.plan_fixed:
+        checks.before_work(run, "task", run.state.playbook.checks, "task")
+    checks.before_work(run, prefix, step.checks, "step")
+
+
+def _converse(run: Run, step: Step, prefix: str) -> None:
+    """Execute and observe, one action at a time, until the model says done or makes a plan."""
+    state, attempt = run.state, run.state.attempt
+    while state.attempt is attempt and not attempt.claimed:
+        _take_baseline(run, step, prefix)
+        worker.watch_progress(run)
+        run.meter.check()
+        if state.conversation.pending:
+            worker.act(run, state.conversation.pending[0])
+        else:
+            worker.think(run)
+
+
+def _try_again(run: Run, index: int, feedback: str, claim: str, *, final: bool = False) -> None:
+    note = ev.Noted("false-done", f"The model said done, but this did not hold: {claim}")
+    if run.state.tries[-1 if final else index] + 1 < TRIES:
+        return run.emit(note, ev.Retried(index, feedback, final=final))
+    run.emit(note)
+    raise NotAchieved(f"After {TRIES} tries, this still does not hold: {claim}")
+
+
+def _judge(run: Run) -> None:
+    """Reach the verdict, unless a failed check can still go back to the last model step."""
+    state = run.state
+    evidence = verdict.gather(run)
+    failed = verify.failures(state)
+    missing = [f"The output {output} must exist." for output in evidence.missing]
+    if (failed or missing) and state.model_steps:
+        feedback = "\n".join(filter(None, [checks.feedback(failed), *missing]))
+        claim = failed[0].result.claim if failed else missing[0]
+        return _try_again(run, max(state.model_steps), feedback, claim, final=True)
+    return run.emit(verify.decide(state, evidence))

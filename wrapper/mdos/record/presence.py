@@ -1,0 +1,40 @@
+"""Which mdos processes use a workspace, so that their writes are not taken for a command's."""
+
+import atexit
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from mdos.record.paths import Workspace
+
+
+def _folder(workspace: Workspace) -> Path:
+    return workspace.vault / "present" / workspace.key
+
+
+@cache
+def announce(workspace: Workspace) -> None:
+    """Be present until this process exits."""
+    mark = _folder(workspace) / str(os.getpid())
+    with suppress(OSError):
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+        atexit.register(_leave, mark)
+
+
+def _leave(mark: Path) -> None:
+    with suppress(OSError):
+        mark.unlink()
+
+
+def had_company(workspace: Workspace, since: float) -> bool:
+    """Whether another process is present, or came or went after `since`."""
+    folder = _folder(workspace)
+    if not folder.is_dir():
+        return False
+    for name in set(os.listdir(folder)) - {str(os.getpid())}:
+        with suppress(ProcessLookupError, ValueError, PermissionError):
+            os.kill(int(name), 0)
+            return True
+    return folder.stat().st_mtime >= since

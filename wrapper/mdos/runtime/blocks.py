@@ -1,0 +1,110 @@
+"""Running a step's blocks: conditions, scripts, sign-offs and built-in operations."""
+
+from collections.abc import Sequence
+
+from mdos.guards.snapshots.diff import name_changes
+from mdos.record.actions import Action, Actor, Approval, Outcome
+from mdos.record.errors import NotAchieved, Unverified
+from mdos.record.playbook import Block, Step
+from mdos.record.wording import one_line
+from mdos.runtime.intake import operation_lines
+from mdos.runtime.session import Run
+from mdos.tools.consent import key_for
+from mdos.tools.registry import Refused
+
+
+def action_for(key: str, block: Block) -> Action:
+    actor: Actor = "script" if block.kind == "run" else "check"
+    return Action(key, actor, "shell", {"command": block.text}, block.needs)
+
+
+def keyed(step: Step, prefix: str) -> list[tuple[str, Block]]:
+    return [(f"{prefix}.{number}", block) for number, block in enumerate(step.blocks)]
+
+
+def applies(run: Run, step: Step, prefix: str) -> bool:
+    """Whether the step's `when` blocks all pass."""
+    for key, block in keyed(step, prefix):
+        if block.kind == "when":
+            outcome = run.gate.perform(action_for(key, block))
+            if outcome.blocked:
+                raise Unverified(
+                    f"The condition of “{step.title}” could not run: {outcome.blocked}"
+                )
+            if not outcome.ok:
+                return False
+    return True
+
+
+def run_script(run: Run, step: Step, prefix: str) -> Outcome | None:
+    """Do the step's blocks in order. Returns the outcome of the first that fails."""
+    blocks = keyed(step, prefix)
+    for position, (key, block) in enumerate(blocks):
+        if block.kind == "confirm":
+            sign_off(run, step, key, block, blocks[position + 1 :])
+        elif block.kind == "agent":
+            _operate(run, key, block)
+        elif block.kind == "run" and not (outcome := _perform(run, action_for(key, block))).ok:
+            return outcome
+    return None
+
+
+def sign_off(
+    run: Run, step: Step, key: str, block: Block, rest: Sequence[tuple[str, Block]] = ()
+) -> None:
+    """A sign-off also covers the commands after it in its step, which it shows."""
+    previews = (run.gate.preview(action_for(k, b))[1] for k, b in rest if b.kind == "run")
+    covered = [approval for approval in previews if approval]
+    values = ", ".join(
+        f"{name}={one_line(value, 80)}" for name, value in run.state.variables.items()
+    )
+    reasons = [f"With {values}."] if values else []
+    reasons += [f"It also approves `{found.subject}`: {found.reason}." for found in covered]
+    approval = Approval(
+        f"{key}#confirm",
+        "confirm",
+        block.text.strip() or step.title,
+        " ".join(reasons),
+        tuple(file for found in covered for file in found.files),
+        covers=tuple(found.key for found in covered),
+    )
+    try:
+        run.gate.consent.require(approval)
+    except Refused as refusal:
+        raise NotAchieved(f"The sign-off of “{step.title}” was denied.") from refusal
+
+
+def _perform(run: Run, action: Action) -> Outcome:
+    """A block that a kill left half done is rolled back and run again, once a person agrees."""
+    cut = run.state.attempt.cut.get(action.key)
+    if cut and (cut.changes or reaches_out(run, action)):
+        reason = "it was cut short. Approving rolls these changes back and runs it again"
+        files = tuple(name_changes(cut.changes))
+        key = key_for(action, "retry", str(cut), str(len(run.state.notes)))
+        try:
+            run.gate.consent.require(Approval(key, "retry", action.label, reason, files))
+        except Refused as refusal:
+            raise NotAchieved("A step was left half done, and may not run again.") from refusal
+        run.gate.take_back(action, cut.changes)
+    return run.gate.perform(action)
+
+
+def reaches_out(run: Run, action: Action) -> bool:
+    """Whether an action can have effects that no snapshot shows."""
+    if action.tool in ("read", "write", "edit"):
+        return False
+    settings, grants = run.settings, run.gate.preview(action)[0].grants
+    open_fence = (
+        run.state.opened.sandbox in ("none", "off") or settings.network or settings.writable
+    )
+    return bool(
+        open_fence or action.tool != "shell" or action.needs or grants.network or grants.write
+    )
+
+
+def _operate(run: Run, key: str, block: Block) -> None:
+    for number, (name, *words) in operation_lines(block):
+        action = Action(f"{key}.{number}", "script", "agent", {"path": " ".join([name, *words])})
+        if action.key not in run.state.attempt.outcomes:
+            run.options.operations[name](run, action.key, words)
+            run.gate.record(action, Outcome(0))

@@ -1,0 +1,134 @@
+"""What a model is told: its instructions, the task, and each step as it comes."""
+
+import re
+from datetime import date
+
+from mdos.guards.snapshots.diff import name_changes
+from mdos.memory.recall import recall
+from mdos.memory.skills import skill_text
+from mdos.playbooks.settings import Settings
+from mdos.playbooks.text import read_text
+from mdos.prompts import as_data, render
+from mdos.record import events as ev
+from mdos.record.actions import Outcome
+from mdos.record.paths import Workspace
+from mdos.record.playbook import Check, Playbook, Step
+from mdos.record.state import State
+from mdos.record.wording import first
+from mdos.runtime.session import Run
+from mdos.tools.output import clip
+
+MEMORY_CHARACTERS = 6000
+SCRIPT_OUTPUT_CHARACTERS = 2000
+
+
+def instructions(workspace: Workspace, settings: Settings, skills: tuple[str, ...] = ()) -> str:
+    """SOUL.md, TOOLS.md and the named skills: with the wrapper's prompts, the only system text."""
+    soul = re.sub(r"(?s)<!--.*?-->", "", read_text(workspace.soul))
+    texts = [soul, settings.instructions, *(skill_text(workspace, settings, s) for s in skills)]
+    return "\n\n".join(text.strip() for text in texts if text.strip())
+
+
+def system(run: Run) -> str:
+    text = instructions(run.workspace, run.settings, run.state.playbook.skills)
+    return render("work/system", today=date.today(), instructions=text)
+
+
+def opening(run: Run, limit: int = MEMORY_CHARACTERS) -> str:
+    """The user's request: the task with its checks, then the memory and playbooks that fit it."""
+    state = run.state
+    about = "\n".join([state.playbook.brief, *(step.title for step in state.playbook.steps)])
+    found = recall(run.workspace, run.settings, about, budget_chars=min(limit, MEMORY_CHARACTERS))
+    parts = [task(state), as_data("memory", found.memory) if found.memory else ""]
+    if state.planned_by == "default":
+        offers = [
+            *(
+                f"- workflow {o.name}({', '.join(o.inputs)}): {o.description}"
+                for o in found.workflows
+            ),
+            *(f"- skill {o.name}: {o.description}" for o in found.skills),
+        ]
+        parts += [render("work/offers", offers="\n".join(offers))] if offers else []
+    if lacks_checks(state):
+        parts.append(render(f"work/{'plan' if state.planned_by == 'default' else 'checks'}-first"))
+    return "\n\n".join(filter(None, parts))
+
+
+def task(state: State) -> str:
+    playbook = state.playbook
+    parts = [render("work/task", brief=playbook.brief or playbook.description or playbook.title)]
+    if goals := _goals(playbook):
+        parts.append(render("work/checks", checks="\n".join(goals)))
+    return "\n\n".join(parts)
+
+
+def lacks_checks(state: State) -> bool:
+    return not state.playbook.checks and not any(step.checks for step in state.playbook.steps)
+
+
+def step(run: Run, current: Step, failure: str = "") -> str:
+    """The current step, with what the scripted steps before it printed."""
+    state = run.state
+    if state.attempt.feedback:
+        parts = [render("work/retry", feedback=state.attempt.feedback)]
+        if len(state.steps) == 1:
+            return parts[0]
+    elif state.planned_by == "default" and state.cursor == 0:
+        return _inputs(state)
+    else:
+        parts = [_inputs(state), _earlier(run)]
+    text = current.text or current.title
+    parts.append(render("work/step", number=state.cursor + 1, count=len(state.steps), text=text))
+    if current.checks:
+        parts.append(render("work/step-checks", checks="\n".join(map(_check, current.checks))))
+    if failure:
+        script = "\n".join(block.text for block in current.of("run"))
+        parts.append(render("work/repair", script=f"```sh\n{script}\n```", output=failure))
+    return "\n\n".join(filter(None, parts))
+
+
+def observation(outcome: Outcome, limit: int, log: str = "") -> str:
+    """What an action printed, as data, and what the wrapper saw it do."""
+    if outcome.exit is None:
+        return outcome.output
+    lines = [f"exit {outcome.exit}"]
+    if outcome.output.strip():
+        lines.append(as_data("output", clip(outcome.output, limit, log or outcome.log)))
+    if changed := name_changes(outcome.changes):
+        lines.append(as_data("changes", ", ".join(first(changed, 20))))
+    return "\n".join(filter(None, [*lines, outcome.blocked]))
+
+
+def _goals(playbook: Playbook) -> list[str]:
+    return [
+        *(f"- {output} exists" for output in playbook.outputs),
+        *map(_check, playbook.checks),
+        *(f"- {criterion}" for criterion in playbook.criteria),
+        *(f"- {glob} is unchanged" for glob in playbook.protect),
+    ]
+
+
+def _check(check: Check) -> str:
+    command = check.command.strip()
+    claim = "" if check.claim.strip("`") == command else f"{check.claim} "
+    return f"- {claim}" + (f"\n```sh\n{command}\n```" if "\n" in command else f"`{command}`")
+
+
+def _inputs(state: State) -> str:
+    values = "\n".join(f"{name}={clip(value, 500)}" for name, value in state.variables.items())
+    return render("work/inputs", inputs=as_data("inputs", values)) if values else ""
+
+
+def _earlier(run: Run) -> str:
+    """The output of the blocks that ran since the model last had a step."""
+    outputs: list[str] = []
+    actor = ""
+    for event in run.journal.events:
+        if isinstance(event, ev.Claimed):
+            outputs = []
+        elif isinstance(event, ev.ActionStarted):
+            actor = event.action.actor
+        elif isinstance(event, ev.ActionFinished) and actor == "script" and event.outcome.ok:
+            outputs.append(event.outcome.output.strip())
+    text = clip("\n".join(filter(None, outputs)), SCRIPT_OUTPUT_CHARACTERS)
+    return render("work/earlier", output=as_data("output", text)) if text else ""

@@ -1,0 +1,160 @@
+"""Starting a run, and taking one up again."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+
+from mdos import loop
+from mdos.guards import verify
+from mdos.memory.after import after_run
+from mdos.playbooks.rules import add_rule
+from mdos.playbooks.settings import Settings, load_keys, load_settings
+from mdos.record import events as ev
+from mdos.record import runs
+from mdos.record.errors import UsageError
+from mdos.record.files import is_locked, locked
+from mdos.record.journal import SavedJournal
+from mdos.record.paths import program
+from mdos.record.playbook import Playbook
+from mdos.record.state import State
+from mdos.runtime import checks, intake
+from mdos.runtime.calling import Routes, choose
+from mdos.runtime.options import Options
+from mdos.runtime.session import Run, assemble, holding
+from mdos.runtime.views import Views
+
+
+def configure(options: Options, last: ev.Opened | None = None) -> tuple[Settings, Routes]:
+    for name, key in load_keys().items():
+        os.environ.setdefault(name, key)
+    settings = load_settings(options.workspace, model=options.model, base_url=options.base_url)
+    return settings, Routes(options, settings, *choose(options, settings, last or ev.Opened()))
+
+
+def start(task: Playbook, inputs: Mapping[str, str], options: Options) -> State:
+    """Run a task until it ends or waits. Raises UsageError before anything is written."""
+    settings, routes = configure(options)
+    run_id = runs.new_id()
+    first = intake.admit(run_id, task, inputs, options, settings)
+    intake.require_models(task, routes)
+    with holding(options), _opened(options, settings, routes, run_id, first) as run:
+        if not options.parent:
+            runs.mark_latest(options.workspace, options.project, run_id)
+        return _drive(run)
+
+
+def resume(
+    run_id: str, options: Options, news: Callable[[Run], Sequence[ev.Event]] | None = None
+) -> State:
+    """Go on with a run. `news` gives what it was waiting for, as events."""
+    with taken_up(run_id, options) as run:
+        state = run.state
+        if state.undone or (state.ended and state.ended.cancelled):
+            what = "undone" if state.undone else "cancelled"
+            raise UsageError(f"run {run_id} was {what}", fix="start a new run")
+        events = [*(news(run) if news else ()), *_second_chance(state)]
+        return state if state.status == "achieved" else _drive(run, events)
+
+
+def answer(run_id: str, options: Options, text: str) -> State:
+    def news(run: Run) -> list[ev.Event]:
+        if not run.state.ended or run.state.ended.waiting_for != "answer":
+            raise UsageError(f"run {run_id} is not waiting for an answer", fix="leave out --answer")
+        return [ev.Answered(text.replace("\0", ""))]
+
+    return resume(run_id, options, news)
+
+
+def decide(run_id: str, options: Options, allowed: bool, *, always: bool = False) -> State:
+    """Answer the approval on which a run waits, and go on."""
+    request = runs.load(options.workspace, run_id).request
+    if request is None:
+        fix = f"see where it stands with `{program()} status`"
+        raise UsageError(f"run {run_id} is not waiting for approval", fix=fix)
+    if always and not request.rules and request.kind != "needs":
+        raise UsageError("no rule can stand for this request", fix="approve it without --always")
+    for words in request.rules if always else ():
+        add_rule(options.workspace, shlex.split(words), "allow", f"Approved in run {run_id}")
+
+    def news(run: Run) -> list[ev.Event]:
+        if run.state.request != request:
+            raise UsageError("the run now asks something else", fix=f"see `{program()} status`")
+        return [ev.Decided(request, allowed)]
+
+    return resume(run_id, options, news)
+
+
+@contextmanager
+def taken_up(run_id: str, options: Options) -> Iterator[Run]:
+    """An existing run, held and assembled in its own project, with nothing yet recorded."""
+    state = runs.load(options.workspace, run_id)
+    if is_locked(options.workspace.logs / run_id):
+        raise UsageError(f"run {run_id} is still working", fix=f"wait, or `{program()} cancel` it")
+    options = replace(options, project=runs.project_of(options.workspace, state))
+    if not options.project.is_dir():
+        raise UsageError(f"the run's project {options.project} is gone", fix="move it back")
+    settings, routes = configure(options, state.opened)
+    if options.model or options.base_url:
+        routes.workers()
+    with holding(options), _opened(options, settings, routes, run_id) as run:
+        yield run
+
+
+@contextmanager
+def _opened(
+    options: Options,
+    settings: Settings,
+    routes: Routes,
+    run_id: str,
+    first: Sequence[ev.Event] = (),
+) -> Iterator[Run]:
+    workspace = options.workspace
+    with ExitStack() as stack:
+        stack.enter_context(closing(routes))
+        journal = SavedJournal(workspace, run_id, first)
+        stack.enter_context(closing(journal))
+        run = stack.enter_context(assemble(options, settings, routes, journal))
+        (workspace.logs / run_id).mkdir(parents=True, exist_ok=True)
+        stack.enter_context(locked(workspace.logs / run_id))
+        journal.listeners += filter(None, [Views(workspace, journal), options.on_event])
+        if first and options.on_event:
+            for event in journal.events:
+                options.on_event(event, journal.state)
+        yield run
+
+
+def _drive(run: Run, news: Sequence[ev.Event] = ()) -> State:
+    routes, options = run.models.routes, run.options
+    sandbox = run.gate.shell.sandbox.name
+    pid = os.getpid() if options.owns_signals else 0
+    run.emit(ev.Opened(routes.name, routes.base_url, sandbox, options.budget_usd, pid), *news)
+    end(run, loop.drive(run))
+    return run.state
+
+
+def end(run: Run, ended: ev.Ended) -> None:
+    """Record how the run ended. On a full disk the caller still learns it."""
+    if ended.status == "interrupted":
+        run.journal.reload()
+    try:
+        run.journal.emit(ended, sync=True)
+        after_run(run.workspace, run.state)
+    except OSError as error:
+        message = f"The run could not be saved: {error}. `{program()} resume` goes on."
+        run.state.ended = ev.Ended("error", message)
+        with suppress(OSError):
+            run.journal.emit(run.state.ended)
+
+
+def _second_chance(state: State) -> list[ev.Event]:
+    """Where a run that failed starts again: at the step that failed, or at the verdict."""
+    after_step_failed = state.status == "error" and state.ended and state.ended.step_failed
+    if state.status not in ("not-achieved", "unverified") and not after_step_failed:
+        return []
+    index = state.cursor
+    if state.status == "not-achieved" and index == len(state.playbook.steps) and state.model_steps:
+        index = max(state.model_steps)
+    why = checks.feedback(verify.failures(state)) or (state.ended.message if state.ended else "")
+    return [ev.Retried(index, why if index in state.model_steps else "", fresh=True)]

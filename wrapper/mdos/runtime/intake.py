@@ -1,0 +1,134 @@
+"""Intake: everything that can be refused before a run exists, with no model call."""
+
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from mdos.memory.skills import skill_text
+from mdos.playbooks.parse import load_playbook
+from mdos.playbooks.settings import Settings
+from mdos.playbooks.spelling import suggest
+from mdos.playbooks.tasks import resolve_inputs
+from mdos.record import events as ev
+from mdos.record.errors import UsageError
+from mdos.record.paths import Workspace
+from mdos.record.playbook import Author, Block, Check, Playbook, Step
+from mdos.runtime.calling import Routes, inside_codex
+from mdos.runtime.options import Options
+
+VERIFY_OPERATIONS = {"checks": (), "outputs": (), "claims": (), "pins": None, "review": ("always",)}
+_RESEARCH = {"research", "investigate", "compare", "survey", "sources", "cite"}
+
+
+def amend(task: Playbook, checks: Sequence[str], may_change: Sequence[str]) -> Playbook:
+    """The task with its --check and --may-change flags. Inside Codex a model typed them."""
+    checks, may_change = ([g] if isinstance(g, str) else g for g in (checks, may_change))
+    if not all(command.strip() for command in checks):
+        raise UsageError("--check is empty, so it could never fail", fix="give it a command")
+    author: Author = "model" if inside_codex() else "person"
+    added = tuple(Check(command.strip(), command, author) for command in checks)
+    return replace(task, checks=task.checks + added, may_change=(*task.may_change, *may_change))
+
+
+def admit(
+    run_id: str, task: Playbook, given: Mapping[str, str], options: Options, settings: Settings
+) -> list[ev.Event]:
+    """A run's first events. Raises UsageError."""
+    workspace = options.workspace
+    values = resolve_inputs(task, given)
+    check_operations(task, options.operations)
+    for skill in task.skills:
+        skill_text(workspace, settings, skill)
+    planned = first_plan(task)
+    steps = planned.playbook.steps + task.after
+    started = ev.Started(
+        ev.FORMAT,
+        run_id,
+        str(options.project),
+        task,
+        load_verify(workspace),
+        _kind(task),
+        _risk(task, steps),
+        options.parent,
+        str(workspace.root),
+    )
+    return [started, planned, ev.VarsSet(values)]
+
+
+def require_models(task: Playbook, routes: Routes) -> None:
+    """Refuse at once a task that is sure to need a model which cannot be used."""
+    steps = task.steps + task.after
+    if not task.steps or any(not step.scripted and not step.of("when") for step in steps):
+        routes.workers()
+        if not routes.is_host:
+            routes.first_reviewers()
+
+
+def first_plan(task: Playbook) -> ev.Planned:
+    """Written steps are their own plan. A prose task is one step, until a model plans it."""
+    if task.steps:
+        return ev.Planned(task, "person")
+    return ev.Planned(replace(task, steps=(Step(task.title or "Do the task"),)), "default")
+
+
+def operation_lines(block: Block, path: str = "") -> list[tuple[int, list[str]]]:
+    """An `agent` block's lines, each as its line number and its words."""
+    lines = []
+    for number, line in enumerate(block.text.splitlines(), block.line + 1):
+        try:
+            lines.append((number, shlex.split(line, comments=True)))
+        except ValueError as error:
+            raise UsageError(str(error).lower(), path=path, line=number, fix="close it") from error
+    return [(number, words) for number, words in lines if words]
+
+
+def _operations_of(playbook: Playbook) -> list[tuple[int, list[str]]]:
+    blocks = [block for step in playbook.steps + playbook.after for block in step.of("agent")]
+    return [line for block in blocks for line in operation_lines(block, playbook.path)]
+
+
+def check_operations(playbook: Playbook, operations: Collection[str]) -> None:
+    for number, (name, *_) in _operations_of(playbook):
+        if name in VERIFY_OPERATIONS and name not in operations:
+            problem, fix = f"`{name}` is part of the verdict", "it belongs in WORKFLOWS/verify.md"
+        elif name not in operations:
+            problem, fix = f"there is no operation `{name}`", suggest(name, list(operations))
+        else:
+            continue
+        raise UsageError(problem, path=playbook.path, line=number, fix=fix)
+
+
+def load_verify(workspace: Workspace) -> Playbook:
+    """WORKFLOWS/verify.md. Without one, the rules of the verdict hold all the same."""
+    path = workspace.workflows / "verify.md"
+    verify = load_playbook(path) if path.is_file() else Playbook("verify", "")
+    for number, (name, *words) in _operations_of(verify):
+        allowed = VERIFY_OPERATIONS.get(name, ())
+        if name not in VERIFY_OPERATIONS:
+            fix = suggest(name, list(VERIFY_OPERATIONS))
+            raise UsageError(f"there is no operation `{name}`", path=path, line=number, fix=fix)
+        if allowed is not None and not set(words) <= set(allowed):
+            fix = f"write `{name}`" + "".join(f" or `{name} {word}`" for word in allowed)
+            raise UsageError(f"`{name}` cannot take {words}", path=path, line=number, fix=fix)
+    if verify.after:
+        fix = "put them in the workflows that need them"
+        raise UsageError(
+            "After steps cannot run here", path=path, line=verify.after[0].line, fix=fix
+        )
+    return replace(verify, text="")
+
+
+def _kind(task: Playbook) -> str:
+    if task.steps:
+        return "workflow"
+    if task.skills:
+        return "skill"
+    return "research" if _RESEARCH & set(task.brief.lower().split()) else "code edit"
+
+
+def _risk(task: Playbook, steps: Sequence[Step]) -> str:
+    """High if it reaches beyond the project or deletes unasked, medium if a model acts."""
+    blocks = [block for step in steps for block in step.blocks]
+    if task.may_change or any(block.needs or block.kind == "confirm" for block in blocks):
+        return "high"
+    return "low" if all(step.scripted for step in steps) else "medium"

@@ -1,0 +1,52 @@
+"""What a caller decides about a run, as against what its playbook does."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mdos.models.protocol import Model
+from mdos.record.errors import UsageError
+from mdos.record.journal import Listener
+from mdos.record.paths import Workspace
+
+if TYPE_CHECKING:
+    from mdos.runtime.session import Run
+
+Operation = Callable[["Run", str, list[str]], None]
+"""A line of an `agent` block: the run, a key unique to the line, and the words after its name.
+
+It fails the step by raising NotAchieved, and pauses the run by raising Waiting. It is then called
+again on resume, so it keeps its progress in `Stored` events.
+"""
+
+
+def _ignore(text: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Options:
+    """`model`, `base_url` and `budget_usd` are the flags; `route` stands in for any named model.
+
+    `say` gets progress that is not an event. `hidden` are further paths that no action may see.
+    A run with a `parent` works under that run's hold on the project, or in a copy of its own.
+    A process that `owns_signals` may be sent SIGTERM by `cancel`.
+    """
+
+    workspace: Workspace
+    project: Path
+    model: str | None = None
+    base_url: str | None = None
+    budget_usd: float | None = None
+    on_event: Listener | None = None
+    say: Callable[[str], None] = _ignore
+    operations: Mapping[str, Operation] = field(default_factory=dict)
+    route: Model | None = None
+    hidden: tuple[Path, ...] = ()
+    parent: str = ""
+    owns_signals: bool = False
+
+    def __post_init__(self) -> None:
+        if self.budget_usd is not None and not 0 <= self.budget_usd < float("inf"):
+            raise UsageError(f"{self.budget_usd} is not a budget", fix="give dollars, such as 2.50")

@@ -1,0 +1,67 @@
+"""`--dry-run`: the plan, and what in it would ask. Nothing runs, and no model is called."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from mdos.record.journal import Journal
+from mdos.record.playbook import Block, Playbook, Step
+from mdos.record.state import State
+from mdos.record.wording import one_line
+from mdos.runtime import blocks, control, intake
+from mdos.runtime.options import Options
+from mdos.runtime.session import Run, assemble
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    """`by` is `script` or `model`. `asks` is what would wait for a person, or be refused."""
+
+    title: str
+    by: str
+    after: bool
+    conditional: bool
+    commands: list[str]
+    asks: list[str]
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`asks` are the questions that belong to no step: inputs, and Done-when checks."""
+
+    state: State
+    steps: list[PlannedStep]
+    asks: list[str]
+
+
+def preview(task: Playbook, inputs: Mapping[str, str], options: Options) -> Preview:
+    settings, routes = control.configure(options)
+    journal = Journal(intake.admit("dry-run", task, inputs, options, settings))
+    state = journal.state
+    with assemble(options, settings, routes, journal) as run:
+        run.project.look()
+        steps = [_step(run, step) for step in state.playbook.steps]
+        steps += [replace(_step(run, step), after=True) for step in task.after]
+        asks = [f"the input `{i.name}`" for i in task.inputs if i.name not in state.variables]
+        for check in task.checks:
+            asks += _asks(run, Block("check", check.command, needs=check.needs))
+    return Preview(state, steps, asks)
+
+
+def _step(run: Run, step: Step) -> PlannedStep:
+    return PlannedStep(
+        title=step.title,
+        by="script" if step.scripted else "model",
+        after=False,
+        conditional=bool(step.of("when")),
+        commands=[block.text.strip() for block in step.of("run") + step.of("agent")],
+        asks=[question for block in step.blocks for question in _asks(run, block)],
+    )
+
+
+def _asks(run: Run, block: Block) -> list[str]:
+    if block.kind in ("confirm", "agent"):
+        return [f"a sign-off: {one_line(block.text)}"] if block.kind == "confirm" else []
+    ruling, approval = run.gate.preview(blocks.action_for("preview", block))
+    if ruling.decision == "deny":
+        return [f"refused: {ruling.reason}"]
+    return [f"approval: {approval.reason}"] if approval else []

@@ -1,0 +1,37 @@
+"""`ask`: one answer, with the workspace's instructions and memory but no tools."""
+
+from contextlib import closing
+from datetime import date
+
+from mdos.memory.recall import recall
+from mdos.models.protocol import Request
+from mdos.prompts import as_data, render
+from mdos.record import events as ev
+from mdos.record.errors import UsageError
+from mdos.record.journal import Journal
+from mdos.record.messages import Message
+from mdos.record.playbook import Playbook
+from mdos.record.state import State
+from mdos.runtime import briefing, control, intake
+from mdos.runtime.options import Options
+from mdos.runtime.session import assemble
+
+
+def ask(question: str, options: Options) -> tuple[str, State]:
+    """The answer, and a state that holds what it cost. It is metered, but is not a run."""
+    if not question.strip():
+        raise UsageError("the question is empty", fix="say what you want to know")
+    workspace = options.workspace
+    settings, routes = control.configure(options)
+    if not routes.workers():
+        raise UsageError("`ask` needs a model of its own", fix="name one with --model")
+    first = intake.admit("ask", Playbook("ask", question), {}, options, settings)
+    journal = Journal([*first, ev.Opened(routes.name, budget_usd=options.budget_usd)])
+    memory = recall(workspace, settings, question, budget_chars=briefing.MEMORY_CHARACTERS).memory
+    instructions = briefing.instructions(workspace, settings)
+    messages = [
+        Message("system", render("work/ask", today=date.today(), instructions=instructions)),
+        Message("user", f"{as_data('memory', memory)}\n\n{question}" if memory else question),
+    ]
+    with closing(routes), assemble(options, settings, routes, journal) as run:
+        return run.models.call("ask", Request(messages)).message.content, run.state

@@ -1,0 +1,104 @@
+"""Assembles a run: its journal, gate, guards and models, held for as long as it works."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mdos.guards.budget import Meter
+from mdos.guards.effects import Effects
+from mdos.guards.protected import Protected
+from mdos.guards.ruling import Ruling
+from mdos.guards.sandbox import Fence, open_sandbox
+from mdos.guards.snapshots.project import Project
+from mdos.memory.skills import skill_folders
+from mdos.playbooks.settings import Settings
+from mdos.record import events as ev
+from mdos.record.files import locked
+from mdos.record.journal import Journal
+from mdos.record.messages import Message
+from mdos.record.paths import Workspace
+from mdos.record.state import State
+from mdos.runtime.calling import Caller, Routes
+from mdos.runtime.options import Options
+from mdos.tools.consent import Consent
+from mdos.tools.files import Edit, Read, Write
+from mdos.tools.gate import Gate
+from mdos.tools.output import Outputs
+from mdos.tools.registry import Registry, Tool
+from mdos.tools.shell import Shell
+
+
+@dataclass
+class Run:
+    options: Options
+    settings: Settings
+    journal: Journal
+    gate: Gate
+    meter: Meter
+    models: Caller
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.options.workspace
+
+    @property
+    def project(self) -> Project:
+        return self.gate.project
+
+    def emit(self, *events: ev.Event) -> None:
+        self.journal.emit(*events)
+
+    def said(self, text: str) -> ev.Said:
+        """A message to the model, as the user."""
+        return ev.Said(Message("user", self.journal.scrub(text)))
+
+
+@contextmanager
+def holding(options: Options) -> Iterator[None]:
+    """One run at a time works in a project."""
+    with ExitStack() as stack:
+        if not options.parent:
+            message = f"Another run is working in {options.project}. Waiting for it to finish."
+            stack.enter_context(locked(options.project, lambda: options.say(message)))
+        yield
+
+
+@contextmanager
+def assemble(
+    options: Options, settings: Settings, routes: Routes, journal: Journal
+) -> Iterator[Run]:
+    workspace, root = options.workspace, options.project
+    protected = Protected(workspace, root, skill_folders(workspace, settings))
+    fence = Fence(
+        project=root,
+        workspace=workspace,
+        writable=tuple((root / os.path.expanduser(path)).resolve() for path in settings.writable),
+        read_only=tuple(protected.paths),
+        hidden=tuple(Path(path).resolve() for path in options.hidden),
+        network=settings.network,
+        env=settings.env,
+    )
+    with ExitStack() as stack:
+        sandbox = stack.enter_context(closing(open_sandbox(fence, settings.sandbox)))
+        project = Project(root, workspace, journal, protected, sandbox.holds_read_only)
+        stack.callback(project.close)
+        effects = Effects(root, project.store, settings.disposable)
+        for event in journal.events:
+            effects.on_event(event)
+        journal.listeners.insert(0, effects.on_event)
+        shell = Shell(sandbox, journal, lambda action: Ruling())
+        tools: list[Tool] = [
+            shell,
+            *(t(fence, protected, sandbox.temp) for t in (Read, Write, Edit)),
+        ]
+        registry = Registry(tools, settings.tools)
+        consent, outputs = Consent(workspace, journal), Outputs(workspace, journal)
+        gate = Gate(journal, registry, shell, project, effects, consent, outputs)
+        meter = Meter(journal)
+        yield Run(options, settings, journal, gate, meter, Caller(routes, journal, meter.attempt))

@@ -1,0 +1,158 @@
+"""A model's turn at a step: think, act through the gate, observe."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from mdos.guards import stuck
+from mdos.guards.snapshots.diff import diff
+from mdos.models import window
+from mdos.models.protocol import Reply, Request, WindowExceeded
+from mdos.prompts import as_data, render
+from mdos.record import events as ev
+from mdos.record.actions import Action, Approval, Outcome
+from mdos.record.errors import NotAchieved, Waiting
+from mdos.record.journal import public_path
+from mdos.record.messages import Call, Message
+from mdos.record.paths import program
+from mdos.runtime import briefing, planning
+from mdos.runtime.blocks import reaches_out
+from mdos.runtime.session import Run
+from mdos.tools.consent import key_for
+from mdos.tools.registry import Refused
+
+ASKED_FOR_CHECKS = "asked_for_checks"
+
+
+def hand_over(run: Run, text: str) -> list[ev.Event]:
+    """The messages that give the model a step, which for its first are the whole opening."""
+    if run.state.conversation.messages:
+        return [run.said(text)] if text else []
+    limit = window.observation_limit(run.models.worker.current.window)
+    system = Message("system", run.journal.scrub(briefing.system(run)))
+    return [ev.Said(system), run.said(f"{briefing.opening(run, limit)}\n\n{text}".strip())]
+
+
+def think(run: Run) -> None:
+    """Ask the model for its next action."""
+    reply = _ask(run)
+    if not reply.message.calls:
+        run.emit(run.said(render("work/truncated" if reply.truncated else "work/no-call")))
+
+
+def _ask(run: Run) -> Reply:
+    conversation, refusal = run.state.conversation, None
+    journal = _from_project(run, str(public_path(run.workspace, run.state.run)))
+    while True:
+        size = run.models.worker.current.window
+        shorter = window.compact(
+            conversation.messages, conversation.compacted, size, force=refusal is not None
+        )
+        if shorter:
+            run.emit(shorter)
+        elif refusal:
+            raise refusal
+        messages = window.shorten(conversation.messages, conversation.compacted, journal)
+        try:
+            return run.models.call("work", Request(messages, run.gate.registry.specs))
+        except WindowExceeded as error:
+            refusal = error
+
+
+def act(run: Run, call: Call) -> None:
+    """Answer the first of the model's calls that has no result yet."""
+    events: list[ev.Event] = []
+    outcome = None
+    try:
+        given = run.gate.registry.validate(call)
+        if call.name in run.gate.registry.tools:
+            outcome = _perform(run, call.name, given, events)
+            limit = window.observation_limit(run.models.worker.current.window)
+            text = briefing.observation(outcome, limit, _from_project(run, outcome.log))
+        else:
+            text, events = _steer(run, call.name, given)
+    except Refused as refusal:
+        text = f"Refused: {refusal}"
+    seen = stuck.signature(call, outcome or Outcome(None, text))
+    events.append(ev.Said(Message("tool", run.journal.scrub(text), call_id=call.id), seen))
+    if isinstance(events[0], ev.Claimed):
+        rest = run.state.conversation.pending[1:]
+        events += [ev.Said(Message("tool", render("work/after-done"), call_id=c.id)) for c in rest]
+    run.emit(*events)
+
+
+def watch_progress(run: Run) -> None:
+    """One nudge for a model that goes round in circles, then the end."""
+    conversation = run.state.conversation
+    finding = stuck.judge(conversation)
+    if finding == "stuck":
+        how = "calls no tool" if conversation.idle else "repeats actions that change nothing"
+        raise NotAchieved(f"The run is stuck: the model {how}.")
+    nudge = run.said(render("work/nudge"))
+    if finding == "nudge" and nudge.message not in (
+        *conversation.held,
+        *conversation.messages[-1:],
+    ):
+        run.emit(nudge)
+
+
+def _perform(run: Run, tool: str, given: dict[str, Any], events: list[ev.Event]) -> Outcome:
+    """Until a task has checks, the model's first change is turned back to ask for them."""
+    state = run.state
+    early = state.planned_by == "default" and briefing.lacks_checks(state)
+    early = early and not state.plan_fixed and ASKED_FOR_CHECKS not in state.stored
+    key = f"call{len(state.conversation.messages)}"
+    action = Action(key, "model", tool, given, read_only=early and tool == "shell")
+    if not (early and tool in ("write", "edit")):
+        outcome = _half_done(run, action) or run.gate.perform(action)
+        if not (action.read_only and outcome.rolled_back):
+            return outcome
+    events.append(ev.Stored(ASKED_FOR_CHECKS, True))
+    return Outcome(None, render("work/plan-refused"))
+
+
+def _half_done(run: Run, action: Action) -> Outcome | None:
+    """What to tell the model of an action that was cut short. One with no effect runs again."""
+    cut = run.state.attempt.cut.get(action.key)
+    if not cut or not (cut.changes or reaches_out(run, action)):
+        return None
+    harm = run.gate.effects.harm(cut.changes, (run.project.refs, run.project.refs))
+    if harm and not run.gate.preview(action)[0].may_delete:
+        reason = f"it was cut short, and {harm.reason}. Denying puts them back"
+        approval = Approval(key_for(action, "effects"), "effects", action.label, reason, harm.files)
+        try:
+            run.gate.consent.require(approval)
+        except Refused:
+            run.gate.take_back(action, cut.changes)
+            return None
+    changes = diff(run.project.store, cut.changes, 4000) or "(no file changed)"
+    return replace(cut, exit=None, output=render("work/cut", diff=as_data("diff", changes)))
+
+
+def _steer(run: Run, tool: str, given: dict[str, Any]) -> tuple[str, list[ev.Event]]:
+    """The tools that act on the run itself."""
+    state = run.state
+    if tool == "plan":
+        return planning.plan(run, given)
+    if tool == "done":
+        files = tuple(file for file in given.get("files", ()) if file.strip() and "\0" not in file)
+        return render("work/checking"), [ev.Claimed(given["summary"], files)]
+    if tool == "remember":
+        return render("work/remembered"), [lesson(run, given["type"], given["statement"])]
+    if state.reply is None:
+        how = f"Answer with `{program()} resume --answer TEXT`."
+        raise Waiting("answer", f"{given['question'].strip()} {how}")
+    return state.reply, []
+
+
+def lesson(run: Run, kind: str, statement: str) -> ev.Stored:
+    entry = {"type": kind, "statement": run.journal.scrub(statement)}
+    return ev.Stored(f"remember.{len(run.journal.events)}", entry)
+
+
+def _from_project(run: Run, path: str) -> str:
+    """A path in the workspace, as the model's tools would name it."""
+    whole, project = run.workspace.root / path, run.project.root
+    if not path or not whole.is_relative_to(project):
+        return path and str(whole)
+    return os.path.relpath(whole, project)

@@ -1,0 +1,97 @@
+"""Turns rulings into questions for a person, and finds the answers that they gave."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mdos.guards.effects import Harm
+from mdos.guards.ruling import Ruling
+from mdos.record.actions import Action, Approval
+from mdos.record.errors import Waiting
+from mdos.record.files import digest, write_atomic
+from mdos.record.journal import Journal
+from mdos.record.paths import Workspace, program
+from mdos.record.wording import first, one_line
+from mdos.tools.registry import Refused
+
+
+def key_for(action: Action, kind: str, *details: str) -> str:
+    """A yes covers this exact action, once. A check is one action, however often it runs."""
+    scope = "check" if action.actor == "check" else action.key
+    return f"{scope}#{kind}-{digest(action.tool, json.dumps(action.arguments), *details)}"
+
+
+def waiting(approval: Approval) -> Waiting:
+    files = f" Files at stake: {', '.join(first(approval.files, 8))}." if approval.files else ""
+    if approval.kind == "confirm":
+        question = f"A sign-off is needed: {one_line(approval.subject, 1000)} {approval.reason}"
+    else:
+        question = f"`{one_line(approval.subject)}` needs approval: {approval.reason}.{files}"
+    commands = f"Go on with `{program()} approve` or `{program()} deny`."
+    return Waiting("approval", f"{question.strip()} {commands}", approval)
+
+
+@dataclass
+class Consent:
+    workspace: Workspace
+    journal: Journal
+
+    def answer(self, key: str) -> bool | None:
+        state = self.journal.state
+        if key.startswith("check#") and key not in state.attempt.answers:
+            return any(d.allowed and d.approval.key == key for d in state.decisions) or None
+        return state.attempt.answers.get(key)
+
+    def require(self, approval: Approval) -> None:
+        """Return only if a person said yes. Raises Waiting until they answer, Refused on a no."""
+        answer = self.answer(approval.key)
+        if answer is None:
+            raise waiting(approval)
+        if not answer:
+            raise Refused(f"the person denied it ({approval.reason or 'a sign-off'})")
+
+    def question(self, action: Action, ruling: Ruling) -> Approval | None:
+        """What must be asked before the action runs: one question, however many the reasons."""
+        new_needs = bool(action.needs) and not any(map(Path.exists, self._marks(action)))
+        asks = ruling.decision == "ask" and not (action.needs and ruling.reach_only)
+        if not (asks or new_needs):
+            return None
+        reasons = [f"it asks for {action.needs}"] * new_needs + [ruling.reason] * asks
+        return Approval(
+            key_for(action, "run", ruling.diff, str(action.needs)),
+            "needs" if new_needs else "edit" if ruling.edits else "command",
+            action.label,
+            ", and ".join(reasons),
+            ruling.files,
+            ruling.diff,
+            ruling.rules if asks else (),
+        )
+
+    def obtain(self, action: Action, ruling: Ruling) -> Ruling:
+        """The ruling under which the action runs, with its block's needs granted."""
+        if ruling.decision == "deny":
+            raise Refused(ruling.reason)
+        if approval := self.question(action, ruling):
+            if action.actor == "probe":
+                raise Refused(approval.reason)
+            self.require(approval)
+            if action.needs:
+                write_atomic(self._marks(action)[0], f"1\n{action.needs}\n")
+        if self.answer(key_for(action, "effects")) is False:
+            raise Refused("the person denied it (it would cost them files)")
+        needs, grants = action.needs, ruling.grants
+        network, env = grants.network or needs.network, grants.env + needs.env
+        grants = replace(grants, network=network, env=env, read=grants.read + needs.read)
+        return replace(ruling, grants=grants)
+
+    def accepts(self, action: Action, harm: Harm) -> bool:
+        """Whether a person has already agreed to lose these very files to this action."""
+        key = key_for(action, "effects")
+        decisions = self.journal.state.decisions if self.answer(key) else []
+        agreed = {file for d in decisions if d.approval.key == key for file in d.approval.files}
+        return bool(decisions) and agreed.issuperset(harm.files)
+
+    def _marks(self, action: Action) -> list[Path]:
+        """Where a block's needs are marked as approved, which lasts from run to run."""
+        name = digest(self.workspace.key, action.label, str(action.needs))
+        return [v / "approved" / name for v in (self.workspace.vault, self.workspace.vaults[0])]

@@ -1,0 +1,39 @@
+"""An action's output: whole in the log, and its head and tail in the journal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mdos.record.files import write_atomic
+from mdos.record.journal import Journal
+from mdos.record.paths import Workspace
+
+JOURNAL_CHARACTERS = 24_000
+
+
+def clip(text: str, limit: int, whole: str = "") -> str:
+    """The head and tail of `text`, with where the `whole` is."""
+    if len(text) <= limit:
+        return text
+    where = f"; the whole is in {whole}" if whole else ""
+    gap = f"\n[{len(text) - limit} characters left out{where}]\n"
+    return text[: limit // 2] + gap + text[-limit // 2 :]
+
+
+@dataclass
+class Outputs:
+    """Output above `limit` characters gets a file of its own, as does any that is not UTF-8."""
+
+    workspace: Workspace
+    journal: Journal
+    scrub: Callable[[str], str] = str
+    limit: int = 600
+
+    def keep(self, raw: bytes) -> tuple[str, str]:
+        """The text for the journal, and the log's path within the workspace if one was needed."""
+        data = self.scrub(raw.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        text = data.decode(errors="replace")
+        if len(text) <= self.limit and "\ufffd" not in text:
+            return text, ""
+        log = f"LOGS/{self.journal.state.run}/output/{len(self.journal.events)}.txt"
+        write_atomic(self.workspace.root / log, data)
+        return clip(text, JOURNAL_CHARACTERS, log), log

@@ -1,0 +1,124 @@
+"""The model's tools: the one place from which their descriptions and validation come."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from mdos.guards.ruling import Ruling
+from mdos.guards.sandbox import Finished, Grants
+from mdos.models.protocol import ToolSpec
+from mdos.prompts import render
+from mdos.record.actions import Action
+from mdos.record.messages import Call
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
+TEXTS = {"type": "array", "items": TEXT}
+ENTRY_TYPES = ["Preference", "Fact", "Constraint", "Lesson"]
+
+
+class Refused(Exception):
+    """An action is not run, for a reason that its author is told."""
+
+
+class Tool(Protocol):
+    """A tool that acts on the world, and so only through the gate."""
+
+    spec: ToolSpec
+
+    def rule(self, action: Action) -> Ruling:
+        """Decide, with no side effect, whether the action may run."""
+
+    def run(self, action: Action, grants: Grants) -> Finished: ...
+
+
+def arguments(required: Mapping[str, Any], **optional: Any) -> dict[str, Any]:
+    schema = {"type": "object", "properties": {**required, **optional}}
+    return {**schema, "required": list(required)} if required else schema
+
+
+def spec(name: str, required: Mapping[str, Any], **optional: Any) -> ToolSpec:
+    return ToolSpec(name, render(f"tools/{name}"), arguments(required, **optional))
+
+
+def finished(text: str, ok: bool = True) -> Finished:
+    """The result of a tool that is not a command."""
+    return Finished(0 if ok else 1, text.encode(errors="backslashreplace"), False, "")
+
+
+# These steer the run itself, and touch nothing.
+PLAN = spec(
+    "plan",
+    {},
+    steps=TEXTS,
+    checks={"type": "array", "items": arguments({"claim": TEXT, "command": TEXT})},
+    stop_when=TEXTS,
+    skills=TEXTS,
+    workflow=TEXT,
+    inputs={"type": "object"},
+)
+REMEMBER = spec("remember", {"type": {"type": "string", "enum": ENTRY_TYPES}, "statement": TEXT})
+ASK = spec("ask", {"question": TEXT})
+DONE = spec("done", {"summary": TEXT}, files=TEXTS)
+
+
+class Registry:
+    """`allowed` is the `tools` setting. Without `plan` and `done` no run could end well."""
+
+    def __init__(self, tools: Sequence[Tool], allowed: Sequence[str] | None) -> None:
+        self.tools = {tool.spec.name: tool for tool in tools}
+        self.specs = tuple(
+            offered
+            for offered in (PLAN, *(tool.spec for tool in tools), REMEMBER, ASK, DONE)
+            if allowed is None or offered in (PLAN, DONE) or _is_listed(offered.name, allowed)
+        )
+        self._validators: dict[str, Validator] = {}
+
+    def validate(self, call: Call) -> dict[str, Any]:
+        """The call's arguments. Raises Refused with what is wrong."""
+        offered = next((found for found in self.specs if found.name == call.name), None)
+        if offered is None:
+            names = ", ".join(found.name for found in self.specs)
+            raise Refused(f"there is no tool {call.name!r}. The tools are: {names}")
+        try:
+            given = json.loads(call.arguments or "{}")
+        except (ValueError, RecursionError) as error:
+            raise Refused(f"the arguments are not valid JSON: {error}") from error
+        if isinstance(given, dict):
+            known = offered.parameters.get("properties", {})
+            given = {k: _as_meant(v, known.get(k, {})) for k, v in given.items() if v is not None}
+        if problem := next(self._validator(offered).iter_errors(given), None):
+            place = "".join(f"{part}: " for part in problem.path)
+            takes = ", ".join(offered.parameters.get("properties", ()))
+            raise Refused(f"{place}{problem.message[:200]}. {call.name} takes: {takes}")
+        checked: dict[str, Any] = given
+        return checked
+
+    def _validator(self, offered: ToolSpec) -> "Validator":
+        if offered.name not in self._validators:
+            from jsonschema import Draft202012Validator
+            from referencing import Registry as NoRemoteReferences
+
+            self._validators[offered.name] = Draft202012Validator(
+                offered.parameters, registry=NoRemoteReferences()
+            )
+        return self._validators[offered.name]
+
+
+def _is_listed(name: str, allowed: Sequence[str]) -> bool:
+    """A server's name stands for all of its tools."""
+    return name in allowed or name.partition("__")[0] in allowed
+
+
+def _as_meant(value: Any, schema: Any) -> Any:
+    """Mend the slips that have only one reading."""
+    wanted = schema.get("type") if isinstance(schema, dict) else None
+    if wanted == "integer" and isinstance(value, str) and value.isdecimal() and len(value) < 10:
+        return int(value)
+    if wanted == "integer" and isinstance(value, float) and 0 < value < 1e9:
+        return max(1, round(value))
+    if wanted == "array" and isinstance(value, str):
+        return [value]
+    return value

@@ -1,0 +1,68 @@
+"""`shell`: a model's commands, a playbook's blocks, checks and probes alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from mdos.guards import script
+from mdos.guards.ruling import Ruling
+from mdos.guards.sandbox import Finished, Grants, Sandbox
+from mdos.record.actions import Action
+from mdos.record.journal import Journal
+from mdos.tools.registry import NUMBER, TEXT, Refused, spec
+
+MODEL_TIMEOUT = 120
+BLOCK_TIMEOUT = 600
+MAX_TIMEOUT = 3600
+MAX_VARS_BYTES = 100_000
+
+
+class Shell:
+    spec = spec("shell", {"command": TEXT}, timeout=NUMBER, network={"type": "boolean"})
+
+    def __init__(
+        self, sandbox: Sandbox, journal: Journal, policy: Callable[[Action], Ruling]
+    ) -> None:
+        self.sandbox, self.journal, self.policy = sandbox, journal, policy
+        self._vars = sandbox.temp / "mdos-vars"
+
+    def rule(self, action: Action) -> Ruling:
+        if not action.label or "\0" in action.label:
+            raise Refused("the command is empty, or holds a NUL character")
+        return self.policy(action)
+
+    def run(self, action: Action, grants: Grants) -> Finished:
+        command, state = action.arguments["command"], self.journal.state
+        variables = dict(state.variables)
+        timeout = state.playbook.timeout or BLOCK_TIMEOUT
+        if action.actor == "model":
+            text = script.prepare(command, "model")
+            timeout = min(MAX_TIMEOUT, max(0, action.arguments.get("timeout", 0)) or MODEL_TIMEOUT)
+        elif action.actor == "script":
+            text = script.prepare(command, "run")
+            self._vars.unlink(missing_ok=True)
+            variables["MDOS_VARS"] = str(self._vars)
+        else:
+            text = script.prepare(command, "check")
+        result = self.sandbox.run(text, variables=variables, timeout=timeout, grants=grants)
+        if result.timed_out:
+            note = f"\n[stopped after {timeout:g} seconds]".encode()
+            return replace(result, exit=124, output=result.output + note)
+        if action.actor in ("check", "probe") and not result.blocked:
+            output = result.output.decode(errors="replace")
+            return replace(result, blocked=script.could_not_run(command, output, result.exit))
+        return result
+
+    def appended_variables(self) -> dict[str, str]:
+        """The `name=value` lines that the last block left in $MDOS_VARS. Raises Refused."""
+        if self._vars.is_symlink() or not self._vars.is_file():
+            return {}
+        if self._vars.stat().st_size > MAX_VARS_BYTES:
+            raise Refused(f"$MDOS_VARS holds over {MAX_VARS_BYTES} bytes. Use a file for this")
+        values = {}
+        for line in filter(str.strip, self._vars.read_text(errors="replace").split("\n")):
+            name, equals, value = line.partition("=")
+            named = name.isascii() and name.isidentifier() and name.islower()
+            if not (equals and named) or "\0" in value:
+                raise Refused(f"$MDOS_VARS takes name=value with a lower-case name: {line[:80]!r}")
+            values[name] = value
+        return values
