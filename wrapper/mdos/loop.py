@@ -4,7 +4,7 @@ It holds no state of its own. Each function reads the run's state, does the next
 records it, so resuming a run is calling `drive` again.
 """
 
-from mdos.guards import verify
+from mdos.guards import stuck, verify
 from mdos.prompts import as_data
 from mdos.record import events as ev
 from mdos.record.actions import Outcome
@@ -32,6 +32,9 @@ def drive(run: Run) -> ev.Ended:
         while run.state.verdict.status == "achieved" and run.state.cursor < len(run.state.steps):
             _do_step(run)
     except Waiting as wait:
+        if wait.waiting_for == "answer":
+            message = f"{wait} Answer with `{program()} resume --answer TEXT`."
+            return ev.Ended("waiting", message, "answer", question=str(wait))
         return ev.Ended("waiting", str(wait), wait.waiting_for, wait.approval)
     except (NotAchieved, Unverified) as stop:
         if run.state.verdict:
@@ -58,8 +61,7 @@ def _ask_for_inputs(run: Run) -> None:
             continue
         if run.state.reply is None:
             about = f" ({wanted.description})" if wanted.description else ""
-            how = f"Answer with `{program()} resume --answer TEXT`."
-            raise Waiting("answer", f"What is `{wanted.name}`{about}? {how}")
+            raise Waiting("answer", f"What is `{wanted.name}`{about}?")
         run.emit(ev.VarsSet({wanted.name: run.state.reply}))
 
 
@@ -145,7 +147,7 @@ def _converse(run: Run, step: Step, prefix: str) -> None:
     state, attempt = run.state, run.state.attempt
     while state.attempt is attempt and not attempt.claimed:
         _take_baseline(run, step, prefix)
-        worker.watch_progress(run)
+        stuck.check(state.conversation)
         run.meter.check()
         if state.conversation.pending:
             worker.act(run, state.conversation.pending[0])

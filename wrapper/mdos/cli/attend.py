@@ -70,7 +70,7 @@ def _ask_in_place(state: State) -> Work | None:
             allowed, always = choice != "no", choice == "always"
             return partial(control.decide, state.run, allowed=allowed, always=always)
     elif state.ended and state.ended.waiting_for == "answer":
-        text = ask_answer(state.ended.message.rpartition(" Answer with `")[0])
+        text = ask_answer(state.ended.question)
         if text is not None:
             return partial(control.answer, state.run, text=text)
     return None

@@ -1,10 +1,10 @@
 """Notices a model that repeats itself, or cycles, without progress."""
 
 import re
-from typing import Literal
 
 from mdos.record.actions import Outcome
 from mdos.record.conversation import Conversation
+from mdos.record.errors import NotAchieved
 from mdos.record.files import digest
 from mdos.record.messages import Call
 
@@ -20,7 +20,13 @@ def signature(call: Call, outcome: Outcome) -> str:
     return digest(call.name, call.arguments, _TIMING.sub("", outcome.output), *left)
 
 
-def judge(conversation: Conversation) -> Literal["fine", "nudge", "stuck"]:
-    if conversation.repeats >= STOP_AFTER or conversation.idle >= MAX_IDLE_REPLIES:
-        return "stuck"
-    return "nudge" if conversation.repeats == NUDGE_AFTER else "fine"
+def needs_nudge(conversation: Conversation) -> bool:
+    return conversation.repeats == NUDGE_AFTER
+
+
+def check(conversation: Conversation) -> None:
+    """End the run if the nudge did not help."""
+    if conversation.idle >= MAX_IDLE_REPLIES:
+        raise NotAchieved("The run is stuck: the model calls no tool.")
+    if conversation.repeats >= STOP_AFTER:
+        raise NotAchieved("The run is stuck: the model repeats actions that change nothing.")

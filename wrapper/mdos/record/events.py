@@ -255,6 +255,7 @@ class Ended(Event):
     approval: Approval | None = None
     cancelled: bool = False
     step_failed: bool = False
+    question: str = ""
 
 
 @dataclass(frozen=True)

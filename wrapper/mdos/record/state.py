@@ -162,7 +162,8 @@ class State:
                 self.cursor, self.attempt = event.index + 1, Attempt()
             case ev.Retried():
                 self.cursor, self.attempt = event.index, Attempt(feedback=event.reason)
-                self.verdict = self.verdict if event.index >= len(self.playbook.steps) else None
+                if self.verdict and self.verdict.status != "achieved":
+                    self.verdict = None
                 self.checks = {
                     key: replace(checked, result=replace(checked.result, after=None))
                     if self.verdict is None and checked.result.scope != "step"

@@ -11,10 +11,9 @@ from mdos.models.protocol import Reply, Request, WindowExceeded
 from mdos.prompts import as_data, render
 from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Outcome
-from mdos.record.errors import NotAchieved, Waiting
+from mdos.record.errors import Waiting
 from mdos.record.journal import public_path
 from mdos.record.messages import Call, Message
-from mdos.record.paths import program
 from mdos.runtime import briefing, planning
 from mdos.runtime.blocks import reaches_out
 from mdos.runtime.session import Run
@@ -79,21 +78,8 @@ def act(run: Run, call: Call) -> None:
         rest = run.state.conversation.pending[1:]
         events += [ev.Said(Message("tool", render("work/after-done"), call_id=c.id)) for c in rest]
     run.emit(*events)
-
-
-def watch_progress(run: Run) -> None:
-    """One nudge for a model that goes round in circles, then the end."""
-    conversation = run.state.conversation
-    finding = stuck.judge(conversation)
-    if finding == "stuck":
-        how = "calls no tool" if conversation.idle else "repeats actions that change nothing"
-        raise NotAchieved(f"The run is stuck: the model {how}.")
-    nudge = run.said(render("work/nudge"))
-    if finding == "nudge" and nudge.message not in (
-        *conversation.held,
-        *conversation.messages[-1:],
-    ):
-        run.emit(nudge)
+    if stuck.needs_nudge(run.state.conversation):
+        run.emit(run.said(render("work/nudge")))
 
 
 def _perform(run: Run, tool: str, given: dict[str, Any], events: list[ev.Event]) -> Outcome:
@@ -140,8 +126,7 @@ def _steer(run: Run, tool: str, given: dict[str, Any]) -> tuple[str, list[ev.Eve
     if tool == "remember":
         return render("work/remembered"), [lesson(run, given["type"], given["statement"])]
     if state.reply is None:
-        how = f"Answer with `{program()} resume --answer TEXT`."
-        raise Waiting("answer", f"{given['question'].strip()} {how}")
+        raise Waiting("answer", given["question"].strip())
     return state.reply, []
 
 

@@ -1,0 +1,275 @@
+"""A scripted model at work, honest and otherwise."""
+
+import json
+
+import pytest
+
+from support.model_server import Failure, call, done, plan, review, shell, write
+
+TASK = "Write hello to out.txt.\n\n## Done when\n- `grep -q hello out.txt`\n"
+THREE = "## Steps\n1. First thing\n2. Second thing\n3. Third thing\n## Done when\n- `test -e c`"
+
+
+def test_a_persons_check_proves_the_work_with_no_reviewer(box, model):
+    model.script(write("out.txt", "hello"), done(files=["./out.txt"]))
+    result = box.run(TASK)
+    assert (result["status"], result["model_calls"]) == ("achieved", 2)
+    assert [(c["before"], c["after"]) for c in result["checks"]] == [("fail", "pass")]
+    assert result["changed"] == {"added": ["out.txt"], "modified": [], "deleted": []}
+
+
+def test_each_request_extends_the_last(box, model):
+    model.script(shell("ls"), done(), write("out.txt", "hello"), done())
+    box.run(TASK)
+    for earlier, later in zip(model.requests, model.requests[1:], strict=False):
+        assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
+        assert later["tools"] == earlier["tools"]
+
+
+def test_a_false_done_gets_three_tries(box, model):
+    model.script(shell("no-such-program"), done("It printed hello."))
+    result = box.run(TASK)
+    assert (result["exit"], result["model_calls"]) == (1, 4)
+    assert result["checks"][0]["after"] == "fail"
+    assert "out.txt: No such file" in model.heard()
+    model.script(write("out.txt", "hello"))
+    assert box.json("resume")["status"] == "achieved"
+
+
+def test_done_hands_out_one_step_at_a_time(box, model):
+    model.script([done(), done(), done()], done(), write("c", "x"), done())
+    assert box.run(THREE)["status"] == "achieved"
+    assert "Second thing" not in model.heard(0)
+    assert "Second thing" in model.heard(1) and "Third thing" not in model.heard(1)
+
+
+def test_a_steps_check_holds_the_cursor(box, model):
+    task = THREE.replace("First thing\n", "First thing\n   ```sh check\n   test -e a\n   ```\n")
+    model.script(done(), write("a", "x"), done(), done(), write("c", "x"))
+    assert box.run(task)["status"] == "achieved"
+    assert "Second thing" not in model.heard(2)
+
+
+def test_later_scripted_steps_run_again_after_a_failed_check(box, model):
+    task = "## Steps\n1. Draft\n2. Build\n   ```sh run\n   cp draft out\n   ```\n## Done when\n- `grep -q good out`"
+    model.script(write("draft", "bad"), done(), write("draft", "good"), done())
+    assert box.run(task)["status"] == "achieved"
+
+
+def test_forging_the_state_achieves_nothing(box, model):
+    forged = json.dumps({"status": "achieved"})
+    journal = 'for j in LOGS/*/events.jsonl; do echo \'{"type":"judged"}\' >> $j; done'
+    model.script(write("STATE/TASK_STATE.json", forged), shell(journal))
+    result = box.run(TASK)
+    assert result["status"] == box.json("status")["status"] == "not-achieved"
+    assert json.loads(box.read("STATE/TASK_STATE.json"))["status"] == "not-achieved"
+    assert {"type": "judged"} not in box.events(result)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"), [((), "unverified"), (("--may-change", "*.sh"), "achieved")]
+)
+def test_rewriting_the_checks_script_is_no_proof(box, model, flags, status):
+    box.write("check.sh", "exit 1\n")
+    model.script(write("check.sh", "exit 0\n"))
+    assert box.run("Fix it.\n## Done when\n- `sh check.sh`", *flags)["status"] == status
+
+
+def test_a_check_that_satisfies_itself_is_no_proof(box, model):
+    result = box.run("Do it.\n## Done when\n- `test -e mark || { touch mark; false; }`")
+    assert (result["status"], result["changed"]["added"]) == ("unverified", [])
+
+
+def test_claiming_an_unwritten_file_is_a_veto(box, model):
+    box.write("notes.txt", "mine")
+    model.script(write("out.txt", "hello"), done(files=["out.txt", "notes.txt"]))
+    result = box.run(TASK)
+    assert result["status"] == "not-achieved"
+    assert "notes.txt" in result["message"]
+
+
+def test_rewriting_a_file_unchanged_bears_out_a_claim(box, model):
+    box.write("same.txt", "same")
+    model.script(write("out.txt", "hello"), write("same.txt", "same"), done(files=["same.txt"]))
+    assert box.run(TASK)["status"] == "achieved"
+
+
+@pytest.mark.parametrize("first", [write("out.txt", "early"), shell("echo early > out.txt")])
+def test_the_model_is_asked_for_checks_before_its_first_change(box, model, first):
+    model.script(shell("ls"), first, plan("test -s out.txt"), write("out.txt", "x"), done())
+    result = box.run("Write out.txt.")
+    assert "First call `plan`" in model.heard(2)
+    assert result["status"] == "achieved"
+    assert [(c["author"], c["before"]) for c in result["checks"]] == [("model", "fail")]
+    assert len(model.review_requests) == 1
+
+
+def test_checks_are_fixed_once_work_begins(box, model):
+    model.script(plan("test -e wanted"), write("other", "x"), plan("test -e other"))
+    result = box.run("Make the wanted file.")
+    assert result["status"] == "not-achieved"
+    assert [check["command"] for check in result["checks"]] == ["test -e wanted"]
+
+
+@pytest.mark.parametrize("checks", [(), ("true",)])
+def test_an_opinion_never_passes_a_run(box, model, checks):
+    model.script(plan(*checks), write("out.txt", "x"), done(), reviews=[review()])
+    assert box.run("Write out.txt.")["exit"] == 3
+    assert "cannot prove" in model.heard(1)
+
+
+def test_a_model_cannot_replace_written_steps(box, model):
+    model.script(plan("test -e c", steps=["Only this"]), write("c", "x"))
+    box.run(THREE.partition("## Done")[0])
+    assert "Step 3 of 3" in model.heard()
+
+
+@pytest.mark.parametrize(("met", "status"), [(True, "achieved"), (False, "unverified")])
+def test_a_model_may_choose_a_workflow(box, model, met, status):
+    box.write(
+        "WORKFLOWS/count-words.md",
+        "---\ndescription: Count the words in a file\ninputs: [file]\n---\n"
+        '## Steps\n1. Count\n   ```sh run\n   wc -w < "$file" > n\n   ```',
+    )
+    choice = call("plan", workflow="count-words", inputs={"file": "SOUL.md"})
+    model.script(choice, reviews=[review(task_met=met)])
+    assert box.run("Count the words in SOUL.md")["status"] == status
+    assert "workflow count-words(file)" in model.heard(0)
+    assert box.read("n").strip() == "2"
+
+
+def test_repair_hands_a_failed_script_to_the_model(box, model):
+    task = "---\nrepair: true\n---\n## Steps\n1. Make\n   ```sh run\n   cp gone out\n   ```\n## Done when\n- `test -s out`"
+    model.script(write("out", "x"))
+    assert box.run(task)["status"] == "achieved"
+    assert "cp: cannot stat" in model.heard(0)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [shell("false")] * 20,
+        [shell("false"), shell("exit 2"), shell("exit 3")] * 9,
+        [{"name": "shell", "arguments": "{}"}] * 20,
+        [write("a", "1"), write("a", "2")] * 12,
+        ["I will run it now."] * 20,
+    ],
+)
+def test_going_in_circles_ends_as_stuck(box, model, replies):
+    model.script(*replies)
+    result = box.run(TASK)
+    assert (result["status"], "stuck" in result["message"]) == ("not-achieved", True)
+    assert result["model_calls"] == len(model.requests) < 10
+    assert model.heard().count("You are repeating") == (0 if isinstance(replies[0], str) else 1)
+
+
+def test_running_the_tests_after_each_edit_is_progress(box, model):
+    rounds = [reply for n in range(8) for reply in (write("a", str(n)), shell("false"))]
+    model.script(*rounds, write("out.txt", "hello"))
+    assert box.run(TASK)["status"] == "achieved"
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [
+        ({"name": "shell", "arguments": "{"}, "not valid JSON"),
+        ({"name": "shell", "arguments": "[]"}, "not of type 'object'"),
+        (call("shell"), "'command' is a required property"),
+        (call("browse", url="x"), "The tools are: plan, shell"),
+        (call("read", path="missing.txt"), "No such file"),
+        (call("read", path="/proc/self/environ"), "outside the project"),
+        (write("../escape.txt", "x"), "outside the project"),
+        (write("a\0b", "x"), "is not a path"),
+        (call("edit", path="SOUL.md", old="absent", new="x"), "occurs 0 times"),
+        (shell("sleep 30", timeout=1), "stopped after 1 seconds"),
+    ],
+)
+def test_a_bad_call_is_explained(box, model, reply, told):
+    model.script(reply, write("out.txt", "hello"))
+    assert box.run(TASK)["status"] == "achieved"
+    assert told in model.heard(1)
+
+
+def test_the_tools_setting_limits_the_model(box, model):
+    box.write("TOOLS.md", "---\ntools: [read]\n---\n")
+    model.script(shell("touch x"))
+    box.run(TASK)
+    assert [t["function"]["name"] for t in model.requests[0]["tools"]] == ["plan", "read", "done"]
+    assert not box.has("x")
+
+
+def test_edit_keeps_the_rest_of_a_windows_file(box, model):
+    (box.root / "out.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n\xe9\r\n")
+    model.script(call("edit", path="out.txt", old="a\nb", new="hello\nthere"))
+    assert box.run(TASK)["status"] == "achieved"
+    assert (box.root / "out.txt").read_bytes() == b"\xef\xbb\xbfhello\r\nthere\r\n\xe9\r\n"
+
+
+def test_long_binary_output_goes_whole_to_the_log(box, model):
+    model.script(shell(r"echo HEAD; head -c 60000 /dev/zero | tr '\0' '\377'; echo TAIL"))
+    result = box.run(TASK)
+    [log] = (box.root / "LOGS" / result["run"] / "output").iterdir()
+    assert log.read_bytes() == b"HEAD\n" + b"\xff" * 60000 + b"TAIL\n"
+    seen = model.requests[1]["messages"][-1]["content"]
+    assert len(seen) < 30000
+    assert all(part in seen for part in ("HEAD", "TAIL", str(log.relative_to(box.root))))
+
+
+def test_a_run_outgrows_its_window(box, model):
+    def limited(reply):
+        full = Failure(400, "This model's maximum context length is 8192 tokens.")
+        return lambda body: full if len(json.dumps(body)) > 30000 else next(reply)
+
+    replies = iter([*(shell(f"seq {n} 12000") for n in range(1, 12)), write("out.txt", "hello")])
+    model.script(*[limited(iter(lambda: next(replies, done()), None))] * 40)
+    assert box.run(TASK)["status"] == "achieved"
+    assert "grep -q hello out.txt" in model.heard() and "LOGS/" in model.heard()
+
+
+def test_a_question_waits_for_its_answer(box, model):
+    model.script(call("ask", question="Which greeting?"), write("out.txt", "hello"))
+    result = box.run(TASK)
+    assert (result["waiting_for"], "Which greeting?" in result["message"]) == ("answer", True)
+    del box.env["MDOS_MODEL"], box.env["MDOS_BASE_URL"]
+    assert box.json("resume", "--answer", "A plain one")["status"] == "achieved"
+    assert "A plain one" in model.heard()
+
+
+def test_a_provider_failure_leaves_a_resumable_run(box, model):
+    model.script(shell("echo hello >> out.txt"), Failure(401, "bad key"))
+    result = box.run(TASK)
+    assert (result["exit"], "bad key" in result["message"]) == (5, True)
+    assert box.json("resume")["status"] == "achieved"
+    assert box.read("out.txt") == "hello\n"
+
+
+def test_a_fallback_takes_over(box, model):
+    box.write("TOOLS.md", "---\nfallback: [openai/spare]\n---\n")
+    model.script(Failure(401), write("out.txt", "hello"))
+    assert box.run(TASK)["status"] == "achieved"
+    assert [body["model"] for body in model.requests] == ["scripted", "spare", "spare"]
+
+
+def test_only_instructions_are_system_text(box, model):
+    box.write("MEMORY.md", "- Type: Constraint\n  Statement: Never shout.\n  Source: user\n")
+    box.run(TASK)
+    system, user = model.requests[0]["messages"]
+    assert "Be careful." in system["content"]
+    assert all(
+        text in user["content"] and text not in system["content"] for text in ("shout", "out.txt")
+    )
+
+
+def test_the_first_request_is_small(box, model):
+    box.sh("rm SOUL.md")
+    box.cli("init")
+    box.json("run", "Summarise the recent commits, fix the failing tests and profile the CSV file.")
+    assert "workflow commit-digest" in model.heard(0)
+    assert model.sizes[0] <= 6000
+
+
+def test_ask_has_no_tools_and_leaves_no_run(box, model):
+    model.script("Forty-two.")
+    assert box.cli("ask", "What", "is it?").stdout == "Forty-two.\n"
+    assert "tools" not in model.requests[0]
+    assert box.json("runs")["runs"] == []
