@@ -16,9 +16,13 @@ from mdos.models.local_setup import find_weights
 from mdos.models.protocol import ProviderError, Request, ToolSpec, WindowExceeded
 from mdos.record.messages import Message
 
-llama_cpp = pytest.importorskip("llama_cpp")
-
 HELLO = [Message("system", "Be brief."), Message("user", "Hello")]
+
+
+@pytest.fixture(autouse=True)
+def llama_cpp():
+    """Not looked for on import: the real model's tests, which run first, may install it."""
+    return pytest.importorskip("llama_cpp")
 
 
 @pytest.fixture
@@ -59,7 +63,7 @@ def reference_logits(weights, tokens):
     return norm(x, "norm") @ weights["embed_tokens"].T
 
 
-def test_a_converted_model_computes_what_the_original_does(tiny, tmp_path):
+def test_a_converted_model_computes_what_the_original_does(llama_cpp, tiny, tmp_path):
     convert(tiny.folder, tmp_path / "m.gguf", "F16", lambda _: None)
     tokens = list(b"the order of words matters")
     options = {"logits_all": True, "n_threads": 1, "n_threads_batch": 1, "verbose": False}
