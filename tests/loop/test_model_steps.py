@@ -51,7 +51,8 @@ def test_a_steps_check_holds_the_cursor(box, model):
 
 
 def test_later_scripted_steps_run_again_after_a_failed_check(box, model):
-    task = "## Steps\n1. Draft\n2. Build\n   ```sh run\n   cp draft out\n   ```\n## Done when\n- `grep -q good out`"
+    task = "## Steps\n1. Draft\n2. Build\n   ```sh run\n   cp draft out\n   ```\n"
+    task += "## Done when\n- `grep -q good out`"
     model.script(write("draft", "bad"), done(), write("draft", "good"), done())
     assert box.run(task)["status"] == "achieved"
 
@@ -139,7 +140,8 @@ def test_a_model_may_choose_a_workflow(box, model, met, status):
 
 
 def test_repair_hands_a_failed_script_to_the_model(box, model):
-    task = "---\nrepair: true\n---\n## Steps\n1. Make\n   ```sh run\n   cp gone out\n   ```\n## Done when\n- `test -s out`"
+    task = "---\nrepair: true\n---\n## Steps\n1. Make\n   ```sh run\n   cp gone out\n   ```\n"
+    task += "## Done when\n- `test -s out`"
     model.script(write("out", "x"))
     assert box.run(task)["status"] == "achieved"
     assert "cp: cannot stat" in model.heard(0)

@@ -116,7 +116,8 @@ def test_after_steps_wait_for_the_verdict(box):
     assert box.has("posted")
 
 
-SIGN_OFF = "## Steps\n1. Agree\n   ```confirm\n   Ship it?\n   ```\n2. Ship\n   ```sh run\n   touch shipped\n   ```"
+SIGN_OFF = "## Steps\n1. Agree\n   ```confirm\n   Ship it?\n   ```\n"
+SIGN_OFF += "2. Ship\n   ```sh run\n   touch shipped\n   ```"
 
 
 def test_a_sign_off_waits_for_a_person(box):

@@ -1,5 +1,6 @@
 """What a model is told: its instructions, the task, and each step as it comes."""
 
+import json
 import re
 from datetime import date
 
@@ -70,13 +71,10 @@ def step(run: Run, current: Step, failure: str = "") -> str:
     """The current step, with what the scripted steps before it printed."""
     state = run.state
     if state.attempt.feedback:
-        parts = [render("work/retry", feedback=state.attempt.feedback)]
-        if len(state.steps) == 1:
-            return parts[0]
-    elif state.planned_by == "default" and state.cursor == 0:
+        return render("work/retry", feedback=state.attempt.feedback)
+    if state.planned_by == "default" and state.cursor == 0:
         return _inputs(state)
-    else:
-        parts = [_inputs(state), _earlier(run)]
+    parts = [_inputs(state), _earlier(run)]
     text = current.text or current.title
     parts.append(render("work/step", number=state.cursor + 1, count=len(state.steps), text=text))
     if current.checks:
@@ -87,15 +85,15 @@ def step(run: Run, current: Step, failure: str = "") -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def observation(outcome: Outcome, limit: int, log: str = "") -> str:
+def observation(tool: str, outcome: Outcome, limit: int, log: str) -> str:
     """What an action printed, as data, and what the wrapper saw it do."""
-    if outcome.exit is None:
+    if outcome.exit is None or tool in ("write", "edit"):
         return outcome.output
-    lines = [f"exit {outcome.exit}"]
+    lines = [f"exit {outcome.exit}"] if tool == "shell" or not outcome.output.strip() else []
     if outcome.output.strip():
-        lines.append(as_data("output", clip(outcome.output, limit, log or outcome.log)))
+        lines.append(as_data("output", clip(outcome.output, limit, log)))
     if changed := name_changes(outcome.changes):
-        lines.append(as_data("changes", ", ".join(first(changed, 20))))
+        lines.append(f"Changes: {json.dumps(first(changed, 20))}")
     return "\n".join(filter(None, [*lines, outcome.blocked]))
 
 

@@ -67,7 +67,7 @@ def act(run: Run, call: Call) -> None:
         if call.name in run.gate.registry.tools:
             outcome = _perform(run, call.name, given, events)
             limit = window.observation_limit(run.models.worker.current.window)
-            text = briefing.observation(outcome, limit, _from_project(run, outcome.log))
+            text = briefing.observation(call.name, outcome, limit, _from_project(run, outcome.log))
         else:
             text, events = _steer(run, call.name, given)
     except Refused as refusal:
