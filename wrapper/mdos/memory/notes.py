@@ -1,19 +1,25 @@
-"""Files that both people and runs add to. Nothing is rewritten, so no edit is lost.
+"""Files that both people and runs write. Every write locks and reads again, so no edit is lost.
 
 They grow with use, so the size limit on playbooks does not apply.
 """
 
+import fcntl
+import os
 import re
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from mdos.playbooks.text import STRAY_BYTE, encoding_of, normalise
 from mdos.record.errors import UsageError
-from mdos.record.files import locked
+from mdos.record.files import write_atomic
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
 # How `append` spells a character that the file's encoding lacks.
 _REFERENCE = re.compile(r"&#([1-9][0-9]{2,5});")
+_LINE = re.compile(r"[^\r\n]*(?:\r\r?\n|\r|\n)|[^\r\n]+")
 
 
 def one_line(text: str) -> str:
@@ -44,17 +50,55 @@ def append(path: Path, addition: Callable[[str], str]) -> bool:
 
     It starts on a new line, and takes the file's encoding and line ends.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file, locked(path):
+    with _held(path) as file:
         text, encoding = _decoded(path.read_bytes())
         added = addition(normalise(text))
         if added and text.lstrip("\ufeff") and not text.endswith(("\n", "\r")):
             added = "\n" + added
-        line_end = re.search(r"\r\n|\r|\n", text)
-        added = added.replace("\n", line_end[0] if line_end else "\n")
-        file.write(added.encode(encoding, "xmlcharrefreplace"))
-        file.flush()
+        file.write(_encoded(added, encoding, _line_end(text)))
     return bool(added)
+
+
+def rewrite(path: Path, change: Callable[[str], str]) -> None:
+    """Under the same lock, replace the text with what `change` makes of it, in one step.
+
+    The lines that stay keep their bytes, and new ones take the file's encoding and line ends.
+    """
+    with _held(path):
+        text, encoding = _decoded(path.read_bytes())
+        before = normalise(text)
+        if (after := change(before)) == before:
+            return
+        own = "utf-8" if encoding == "cp1252" else encoding
+        kept: dict[str, deque[bytes]] = defaultdict(deque)
+        for line in _LINE.findall(text.removeprefix("\ufeff")):
+            kept[normalise(line)].append(line.encode(own, "surrogateescape"))
+        end = _line_end(text)
+        parts = ["\ufeff".encode(own)] if text.startswith("\ufeff") else []
+        for line in _LINE.findall(after):
+            parts.append(kept[line].popleft() if kept[line] else _encoded(line, encoding, end))
+        write_atomic(path.resolve(), b"".join(parts), sync=True)
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[BinaryIO]:
+    """The file, locked and open for appending. One that was replaced meanwhile is opened anew."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield file
+                return
+
+
+def _line_end(text: str) -> str:
+    found = re.search(r"\r\n|\r|\n", text)
+    return found[0] if found else "\n"
+
+
+def _encoded(text: str, encoding: str, line_end: str) -> bytes:
+    return text.replace("\n", line_end).encode(encoding, "xmlcharrefreplace")
 
 
 def _decoded(data: bytes) -> tuple[str, str]:
