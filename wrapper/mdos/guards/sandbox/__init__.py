@@ -2,5 +2,6 @@
 
 from mdos.guards.sandbox.fence import Fence, Finished, Grants
 from mdos.guards.sandbox.runner import Sandbox, open_sandbox
+from mdos.guards.sandbox.secret_files import secret_paths
 
-__all__ = ["Fence", "Finished", "Grants", "Sandbox", "open_sandbox"]
+__all__ = ["Fence", "Finished", "Grants", "Sandbox", "open_sandbox", "secret_paths"]
