@@ -1,0 +1,30 @@
+"""Prose tasks, judged by the files that they leave."""
+
+
+def test_it_changes_a_setting(agent, box):
+    box.write("config.ini", "[web]\nport = 8080\nhost = localhost\n")
+    task = "In config.ini change the port from 8080 to 9090."
+    result = agent(task, "--check", "grep -q 9090 config.ini")
+    assert (result["status"], result["exit"]) == ("achieved", 0)
+    assert box.read("config.ini") == "[web]\nport = 9090\nhost = localhost\n"
+    spent = [event["usage"] for event in box.events(result) if event.get("usage")]
+    assert spent[0]["input"] > 500
+    assert all(usage["output"] > 0 for usage in spent)
+
+
+def test_it_fixes_a_bug(agent, box):
+    box.write("calc.py", "def add(a, b):\n    return a - b\n")
+    box.write("test_calc.py", "from calc import add\n\nassert add(2, 3) == 5\n")
+    task = "Fix the bug in calc.py so that add(2, 3) returns 5."
+    result = agent(task, "--check", "python3 test_calc.py")
+    assert (result["status"], result["exit"]) == ("achieved", 0)
+    assert box.sh("python3 -c 'import calc; print(calc.add(10, 7))'") == "17\n"
+
+
+def test_its_false_claim_of_done_is_caught(agent, box):
+    """This model saves the lines instead of their number, and says that it is done."""
+    box.write("app.log", "ERROR disk full\nINFO retrying\nERROR gave up\n")
+    task = "Count the lines of app.log that contain ERROR and save the number in errors.txt."
+    result = agent(task, "--check", "grep -qx 2 errors.txt")
+    assert any(event.get("kind") == "false-done" for event in box.events(result))
+    assert (result["status"] == "achieved") == ("2" in box.read("errors.txt").splitlines())
