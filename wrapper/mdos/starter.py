@@ -17,12 +17,14 @@ LITTER = {".DS_Store", "__pycache__"}
 
 @dataclass
 class Report:
-    """Paths are relative to `project`. `extended` files had lines added at their end."""
+    """Paths are relative to `project`. `extended` files had ignore rules added at their
+    end, and `updated` ones had mdos's part of them rewritten."""
 
     project: Path
     workspace: Path
     created: list[str] = field(default_factory=list)
     extended: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
 
     def name(self, path: Path) -> str:

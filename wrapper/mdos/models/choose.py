@@ -59,6 +59,10 @@ def open_model(name: str, base_url: str, say: Callable[[str], None]) -> Model:
         from mdos.models.local import LocalModel
 
         return LocalModel(name, say)
+    if re.fullmatch(r"codex(/[!-~]+)?", name):
+        from mdos.models.codex import CodexModel
+
+        return CodexModel(name, _timeout())
     provider, model = _split(name, base_url)
     base_url = _base_url(provider, base_url)
     endpoint = Endpoint(name, provider, model, base_url, _timeout(), *_key(provider, base_url))

@@ -1,0 +1,138 @@
+"""The real Codex CLI, with an empty home and a scripted provider on loopback."""
+
+import json
+import re
+import subprocess
+
+from support.http_server import Answer, HttpServer
+
+USAGE = {
+    "input_tokens": 1000,
+    "input_tokens_details": {"cached_tokens": 400},
+    "output_tokens": 50,
+    "total_tokens": 1050,
+}
+CLIENT = {"name": "tests", "version": "1"}
+CONFIG = """\
+model = "scripted"
+model_provider = "scripted"
+check_for_update_on_startup = false
+allow_login_shell = false
+analytics.enabled = false
+feedback.enabled = false
+features = {{ plugins = false, remote_plugin = false, apps = false, daemon_auto_start = false }}
+# The tests' home folder is under /tmp, and must be as read-only as a user's.
+sandbox_workspace_write.exclude_slash_tmp = true
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
+
+def tool(name, **arguments):
+    return {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
+
+
+def sh(command, **more):
+    return tool("exec_command", cmd=command, **more)
+
+
+def say(text):
+    content = [{"type": "output_text", "text": text}]
+    return {"type": "message", "role": "assistant", "content": content}
+
+
+class Codex:
+    """Makes `program` the box's `codex`. The provider answers with the items of `script`."""
+
+    def __init__(self, program, box, scratch):
+        self.box, self.server, self.items = box, HttpServer(), []
+        self.server.routes["/v1/responses"] = self._answer
+        for name in ("bin", "home", "tmp"):
+            (scratch / name).mkdir()
+        (scratch / "bin/codex").symlink_to(program)
+        self.bin, self.config = scratch / "bin", scratch / "home/config.toml"
+        self.config.write_text(CONFIG.format(url=self.server.url))
+        box.env |= {
+            "CODEX_HOME": str(self.config.parent),
+            "TMPDIR": str(scratch / "tmp"),
+            "PATH": f"{self.bin}:{box.env['PATH']}",
+        }
+
+    def script(self, *items):
+        """An item is a reply's output item, an Answer, or a function that returns one."""
+        self.items = list(items)
+
+    def configure(self, text):
+        self.config.write_text(f"{self.config.read_text()}\n{text}\n")
+
+    def spawn(self, *arguments, cwd=None):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            ["codex", *arguments], cwd=cwd or self.box.root, env=self.box.env, text=True, **pipes
+        )
+
+    def cli(self, *arguments, cwd=None):
+        with self.spawn(*arguments, cwd=cwd) as process:
+            try:
+                stdout, stderr = process.communicate("", timeout=240)
+            finally:
+                process.terminate()
+        assert process.returncode == 0, stdout + stderr
+        return stdout
+
+    def work(self, *items, cwd=None):
+        """One turn in the workspace sandbox. Returns the commands that ran, as Codex tells them."""
+        self.script(*items)
+        printed = self.cli("exec", "--json", "--sandbox", "workspace-write", "Do it.", cwd=cwd)
+        assert not self.items, printed
+        events = map(json.loads, printed.splitlines())
+        ended = [event["item"] for event in events if event["type"] == "item.completed"]
+        return [item for item in ended if item["type"] == "command_execution"]
+
+    def trust(self):
+        """Record what a user's yes to the project, and to its hooks in /hooks, does."""
+        self.configure(f'[projects."{self.box.root}"]\ntrust_level = "trusted"')
+        requests = [
+            {"id": 0, "method": "initialize", "params": {"clientInfo": CLIENT}},
+            {"id": 1, "method": "hooks/list", "params": {"cwds": [str(self.box.root)]}},
+        ]
+        with self.spawn("app-server") as process:
+            for request in requests:
+                print(json.dumps(request), file=process.stdin, flush=True)
+                replies = map(json.loads, process.stdout)
+                reply = next(reply for reply in replies if reply.get("id") == request["id"])
+            process.communicate("", timeout=60)
+        for hook in reply["result"]["data"][0]["hooks"]:
+            self.configure(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"')
+
+    @property
+    def requests(self):
+        return [seen.body for seen in self.server.seen if seen.path == "/v1/responses"]
+
+    def heard(self, number=-1):
+        """All the text of a request."""
+        return json.dumps(self.requests[number], ensure_ascii=False)
+
+    def _answer(self, seen):
+        # A command yields after some seconds. A model then polls it, and so does this one.
+        output = str(seen.body["input"][-1].get("output", ""))
+        if running := re.search(r"^Process running with session ID (\d+)", output, re.MULTILINE):
+            item = tool("write_stdin", session_id=int(running[1]), chars="")
+        else:
+            item = self.items.pop(0) if self.items else say("The script has ended.")
+        item = item() if callable(item) else item
+        if isinstance(item, Answer):
+            return item
+        name = f"n{len(self.server.seen)}"
+        item = item | {"call_id": name} if item["type"] == "function_call" else item
+        events = [
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": name, "usage": USAGE}},
+        ]
+        body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        return Answer(body.encode(), headers={"Content-Type": "text/event-stream"})
