@@ -1,0 +1,1 @@
+"""Learning from runs, trying playbooks in isolation, and improving them on evidence."""
