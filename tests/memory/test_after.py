@@ -1,7 +1,8 @@
 import pytest
 
-from mdos.memory.after import after_run, awaiting_review
+from mdos.memory.after import after_run
 from mdos.memory.entries import read_memory
+from mdos.memory.review import awaiting_review
 from mdos.record import events as ev
 from mdos.record.paths import Workspace
 from mdos.record.playbook import Playbook
@@ -42,7 +43,7 @@ def test_an_achieved_run_adds_an_observation_once(workspace):
 def test_otherwise_it_waits_for_review(workspace, events):
     finish(workspace, REMEMBER, *events)
     assert not workspace.memory.exists()
-    assert [entry.statement for entry in awaiting_review(workspace)] == ["Use port 1."]
+    assert [held.entry.statement for held in awaiting_review(workspace)] == ["Use port 1."]
 
 
 @pytest.mark.parametrize("status", ["waiting", "error", "interrupted"])

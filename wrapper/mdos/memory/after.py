@@ -1,42 +1,80 @@
-"""What a run asked to remember goes to MEMORY.md, or waits for a person's review."""
+"""What a run leaves behind: its observations, the guards' findings, and its playbooks' records."""
 
-import json
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
-from mdos.memory.entries import TYPES, Entry, add_entry, read_memory
-from mdos.memory.notes import append, one_line, read_notes
-from mdos.record.codec import decode
+from mdos.memory import kept
+from mdos.memory.daily import UNTRUSTED, log_line
+from mdos.memory.entries import TYPES, Entry, add_entry
+from mdos.memory.evidence import MOST_RUNS, commands_that_worked, weigh
+from mdos.memory.notes import one_line
+from mdos.memory.records import record_run
+from mdos.memory.review import hold, was_rejected
+from mdos.prompts import render
+from mdos.record import events as ev
+from mdos.record import wording
+from mdos.record.errors import UsageError
+from mdos.record.files import digest
 from mdos.record.paths import Workspace
 from mdos.record.state import State
 
-FORMAT = 1
+FINDINGS = ("false-done", "cap", "rollback")
+MOST_FINDINGS = 500
+
+# A crash, or a change that was only turned back until there was a plan, is no fault to learn from.
+_BLAMELESS = re.compile(r", as it (?:was cut short|may only look): ")
 
 
-def after_run(workspace: Workspace, state: State) -> None:
-    """File the run's observations once it has a final status. Calling it again changes nothing."""
-    cancelled = state.ended is not None and state.ended.cancelled
-    if not cancelled and state.status not in ("achieved", "not-achieved", "unverified"):
+@dataclass(frozen=True)
+class _Finding:
+    runs: Sequence[str] = ()
+
+
+def after_run(
+    workspace: Workspace,
+    state: State,
+    events: Sequence[ev.Event] = (),
+    scrub: Callable[[str], str] = str,
+) -> None:
+    """Call it whenever a run ends or pauses. Calling it again changes nothing.
+
+    A run with a parent has frozen memory.
+    """
+    if state.started.parent:
         return
     untrusted = any(note.kind == "untrusted" for note in state.notes)
-    for entry in _observations(state):
-        if state.status != "achieved":
-            _hold(workspace, entry, f"the run was {'cancelled' if cancelled else state.status}")
-        elif untrusted:
-            _hold(workspace, entry, "the run took in pasted or fetched text")
-        else:
-            try:
-                add_entry(workspace, entry)
-            except OSError:
-                _hold(workspace, entry, "MEMORY.md could not be written")
+    doubt = "the run took in pasted or fetched text" if untrusted else ""
+    if untrusted:
+        log_line(workspace, state.run, UNTRUSTED, once=True)
+    offered = [(entry, doubt) for entry in _lessons(workspace, state, scrub, untrusted)]
+    cancelled = state.ended is not None and state.ended.cancelled
+    judged = state.status in ("achieved", "not-achieved", "unverified")
+    if judged and not cancelled:
+        record_run(workspace, state)
+    if judged or cancelled:
+        failed = "" if state.status == "achieved" else f"the run was {wording.verdict(state)}"
+        offered += [(entry, failed or doubt) for entry in _observations(state)]
+    seen = [entry.key for entry, why in offered if _file(workspace, entry, why)]
+    used = state.stored.get("memory.shown", ()) if state.status == "achieved" else ()
+    worked = [] if untrusted else commands_that_worked(events)
+    if retired := weigh(workspace, state.run, seen, used, worked):
+        count = wording.count(len(retired), "observation")
+        log_line(workspace, state.run, f"contradicted {count}, now retired")
 
 
-def awaiting_review(workspace: Workspace) -> list[Entry]:
-    """The held observations that MEMORY.md does not have, oldest first."""
-    known = {entry.key for entry in read_memory(workspace).entries}
-    return [entry for entry in _held(read_notes(_queue(workspace))) if entry.key not in known]
+def _file(workspace: Workspace, entry: Entry, doubt: str) -> bool:
+    """Put the entry in MEMORY.md, or if there is a doubt, up for review. True for the former."""
+    if not doubt:
+        if was_rejected(workspace, entry):
+            return False
+        with suppress(OSError, UsageError):
+            add_entry(workspace, entry)
+            return True
+    hold(workspace, entry, doubt or "MEMORY.md could not be written")
+    return False
 
 
 def _observations(state: State) -> list[Entry]:
@@ -49,23 +87,27 @@ def _observations(state: State) -> list[Entry]:
     return [entry for entry in entries if entry.key]
 
 
-def _queue(workspace: Workspace) -> Path:
-    return workspace.state / "memory-review.jsonl"
-
-
-def _hold(workspace: Workspace, entry: Entry, why: str) -> None:
-    line = json.dumps({"format": FORMAT, "entry": asdict(entry), "why": why}) + "\n"
-    append(
-        _queue(workspace), lambda text: "" if entry.key in {e.key for e in _held(text)} else line
-    )
-
-
-def _held(text: str) -> list[Entry]:
-    """A line that a crash cut short, or of another format, is passed over and stays in the file."""
-    entries = []
-    for line in text.splitlines():
-        with suppress(ValueError, KeyError, TypeError):
-            record = json.loads(line)
-            if record["format"] == FORMAT:
-                entries.append(decode(Entry, record["entry"]))
-    return entries
+def _lessons(
+    workspace: Workspace, state: State, scrub: Callable[[str], str], untrusted: bool
+) -> Iterator[Entry]:
+    """Log the run's new findings, and make a Lesson of each that an earlier run had too."""
+    for note in state.notes:
+        if note.kind not in FINDINGS:
+            continue
+        text = wording.one_line(scrub(note.text).partition(" Displaced ")[0], 300)
+        task = wording.one_line(scrub(wording.objective(state)), 100)
+        statement = render(f"memory/{note.kind}", finding=text.rstrip("."), task=task)
+        with kept.updating(workspace.state / "memory-findings.json", _Finding) as findings:
+            key = digest(statement)
+            earlier = findings.get(key, _Finding())
+            if state.run in earlier.runs:
+                continue
+            runs = (*findings.pop(key, earlier).runs, state.run)[-MOST_RUNS:]
+            findings[key] = _Finding(runs)
+            for oldest in list(findings)[:-MOST_FINDINGS]:
+                del findings[oldest]
+        shown = "see the receipt" if untrusted else text
+        log_line(workspace, state.run, f"finding ({note.kind}): {shown}")
+        if len(runs) > 1 and not _BLAMELESS.search(text):
+            today, notes = date.today().isoformat(), f"runs {', '.join(runs)}"
+            yield Entry("Lesson", one_line(statement), "observation", today, notes)

@@ -7,17 +7,21 @@ from pathlib import Path
 from mdos.memory.notes import append, one_line, read_notes, without_comments
 from mdos.record.paths import Workspace
 
+UNTRUSTED = "took in pasted or fetched text, so no later run is given its lines"
+
 _DAY = re.compile(r"\d{4}-\d\d-\d\d.*\.md")
 
 
-def log_line(workspace: Workspace, run: str, text: str) -> None:
-    """Append `- HH:MM RUN text` to today's log."""
-    now = datetime.now()
-    line = f"- {now:%H:%M} {one_line(f'{run} {text}')}\n"
-    append(
-        workspace.days / f"{now:%Y-%m-%d}.md",
-        lambda logged: line if logged else f"# {now:%Y-%m-%d}\n\n{line}",
-    )
+def log_line(workspace: Workspace, run: str, text: str, *, once: bool = False) -> None:
+    """Append `- HH:MM RUN text` to today's log. With `once`, not if the log has it already."""
+    now, said = datetime.now(), one_line(f"{run} {text}")
+
+    def addition(logged: str) -> str:
+        if once and f" {said}\n" in logged:
+            return ""
+        return ("" if logged else f"# {now:%Y-%m-%d}\n\n") + f"- {now:%H:%M} {said}\n"
+
+    append(workspace.days / f"{now:%Y-%m-%d}.md", addition)
 
 
 def day_files(workspace: Workspace) -> list[Path]:
@@ -25,8 +29,14 @@ def day_files(workspace: Workspace) -> list[Path]:
     return sorted(path for path in workspace.days.glob("*.md") if _DAY.fullmatch(path.name))
 
 
+def topic_files(workspace: Workspace) -> list[Path]:
+    """The other notes in memory/, which people and other agents keep by topic."""
+    return sorted(path for path in workspace.days.glob("*.md") if not _DAY.fullmatch(path.name))
+
+
 def day_lines(path: Path) -> list[str]:
-    """A log's lines, without their bullets, headings or comments."""
+    """A log's lines, without their bullets, headings or comments, or those of untrusted runs."""
     lines = without_comments(read_notes(path)).split("\n")
-    bare = (line.lstrip("-*+• \t").strip() for line in lines if not line.startswith("#"))
-    return [line for line in bare if line]
+    bare = [line.lstrip("-*+• \t").strip() for line in lines if not line.startswith("#")]
+    untrusted = {line[6:].partition(" ")[0] for line in bare if line.endswith(UNTRUSTED)}
+    return [line for line in bare if line and line[6:].partition(" ")[0] not in untrusted]

@@ -1,10 +1,11 @@
 """MEMORY.md: structured entries among free prose."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from mdos.memory.notes import append, one_line, read_notes, without_comments
+from mdos.memory.notes import append, one_line, read_notes, rewrite, without_comments
 from mdos.record.errors import UsageError
 from mdos.record.paths import Workspace
 
@@ -55,25 +56,72 @@ class Memory:
     prose: list[str] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)
 
+    def known(self) -> set[str]:
+        """The keys of all that it says."""
+        passages = [Entry("", passage) for passage in self.prose + self.rules]
+        return {entry.key for entry in self.entries + passages}
+
 
 def read_memory(workspace: Workspace) -> Memory:
     return parse_memory(read_notes(workspace.memory))
 
 
 def add_entry(workspace: Workspace, entry: Entry) -> bool:
-    """Append the entry unless MEMORY.md already says the same. Returns whether it was added."""
+    """Append the entry unless MEMORY.md already says the same. Returns whether the file changed.
+
+    An observation that says the same gives way to a person's entry, or gains a finding's runs.
+    """
     if not entry.key:
         raise UsageError("an entry needs a statement", fix="give one sentence to remember")
+    outdated = False
 
     def addition(text: str) -> str:
+        nonlocal outdated
         memory = parse_memory(text)
-        known = memory.entries + [Entry("", passage) for passage in memory.prose + memory.rules]
-        if entry.key in {held.key for held in known}:
+        if entry.key in memory.known():
+            outdated = any(_supersedes(entry, held) for held in memory.entries)
             return ""
         opening = "# Memory\n\n" if not text else "" if text.endswith("\n\n") else "\n"
         return opening + entry.markdown()
 
-    return append(workspace.memory, addition)
+    def renewal(text: str) -> str:
+        places = [rows for rows, held in placed(text).items() if _supersedes(entry, held)]
+        return spliced(text, dict.fromkeys(places[:1], entry.markdown()))
+
+    added = append(workspace.memory, addition)
+    if outdated:
+        rewrite(workspace.memory, renewal)
+    return added or outdated
+
+
+def _supersedes(new: Entry, old: Entry) -> bool:
+    if old.source != "observation" or old.key != new.key or old == new:
+        return False
+    return new.source != "observation" or new.notes[:5] == old.notes[:5] == "runs "
+
+
+def placed(text: str) -> dict[range, Entry]:
+    """The typed entries by their lines, less any that share those lines with a comment."""
+    lines = text.split("\n")
+    bare = _FENCED.sub(lambda found: "\n" * found[0].count("\n"), without_comments(text))
+    rows, found = bare.split("\n"), {}
+    for block in _blocks(bare):
+        span = slice(block.rows.start, block.rows.stop)
+        if block.fields.get("statement") and lines[span] == rows[span]:
+            found[block.rows] = _entry(block.fields)
+    return found
+
+
+def spliced(text: str, changes: Mapping[range, str]) -> str:
+    """The text with those lines replaced. An entry that goes takes one blank line with it."""
+    lines = [f"{line}\n" for line in text.split("\n")]
+    lines[-1] = lines[-1][:-1]
+    for rows, new in changes.items():
+        lines[rows.start : rows.stop] = [new] + [""] * (len(rows) - 1)
+        parted = "".join(lines[rows.stop : rows.stop + 1]) in ("", "\n")
+        if not new and parted and lines[rows.start - 1] == "\n":
+            lines[rows.start - 1] = ""
+    return "".join(lines)
 
 
 def parse_memory(text: str) -> Memory:
@@ -97,6 +145,7 @@ class _Block:
     fields: dict[str, str] = field(default_factory=dict)
     nested: bool = False
     heading: str = ""
+    rows: range = range(0)
 
 
 def _read_blocks(text: str, memory: Memory) -> None:
@@ -134,7 +183,7 @@ def _entry(typed: dict[str, str]) -> Entry:
 
 def _blocks(text: str) -> list[_Block]:
     blocks, gap = [_Block(0)], False
-    for line in _lines(text):
+    for row, line in _lines(text):
         block, indent = blocks[-1], len(line) - len(line.lstrip())
         if found := _FIELD.match(line):
             name, sibling = found[3].lower(), bool(found[2]) and indent <= block.indent
@@ -156,20 +205,21 @@ def _blocks(text: str) -> list[_Block]:
                 blocks.append(block := _Block(indent, bool(item)))
             block.lines.append(line[item.end() if item else 0 :].strip())
         gap = not line.strip()
+        if not gap:
+            blocks[-1].rows = range(blocks[-1].rows.start if blocks[-1].rows else row, row + 1)
     return blocks
 
 
-def _lines(text: str) -> list[str]:
-    """The lines, with an entry that was typed on one line unfolded to a field on each."""
-    lines = []
-    for line in text.split("\n"):
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines, with an entry that was typed on one line unfolded to a field on each."""
+    for row, line in enumerate(text.split("\n")):
         found = _FIELD.match(line) if "Statement" in line else None
         if found and found[3].lower() == "type":
             first, *rest = _NEXT_FIELD.split(line)
-            lines += [first, *(f"{found[1]}  {part}" for part in rest)]
+            yield row, first
+            yield from ((row, f"{found[1]}  {part}") for part in rest)
         else:
-            lines.append(line)
-    return lines
+            yield row, line
 
 
 def _sentences(lines: list[str]) -> list[str]:

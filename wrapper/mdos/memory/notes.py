@@ -30,8 +30,9 @@ def one_line(text: str) -> str:
 
 
 def without_comments(text: str) -> str:
+    """Every line keeps its number."""
     head, close, tail = text.rpartition("-->")
-    return re.sub(r"<!--.*?-->", "", head + close, flags=re.DOTALL) + tail
+    return re.sub(r"(?s)<!--.*?-->", lambda c: "\n" * c[0].count("\n"), head + close) + tail
 
 
 def read_notes(path: Path) -> str:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from heapq import nlargest
-from itertools import chain
+from itertools import chain, islice
 from math import log, sqrt
 from typing import Any, NamedTuple
 
@@ -54,8 +54,16 @@ def distinctive(items: list[Item]) -> Iterator[Item]:
         )
 
 
-def best(index: Index, shelf: Shelf, words: list[str], limit: int, *, strict: bool) -> list[Any]:
-    """The values of the most relevant items.
+def best(
+    index: Index,
+    shelf: Shelf,
+    words: list[str],
+    limit: int,
+    *,
+    strict: bool,
+    trust: Callable[[Any], float] = lambda _: 1,
+) -> list[Any]:
+    """The values of the most relevant items. `trust` scales a value's score, from 1 to 0 for never.
 
     An item needs one telling word of the task, or two everyday ones. If `strict`, each counts
     half, unless it is in the item's title, is rare on the shelf, or is all that the task says.
@@ -75,7 +83,8 @@ def best(index: Index, shelf: Shelf, words: list[str], limit: int, *, strict: bo
                 weights[row][clue.word] = weight * strength
                 evidence[row] += (2 if common else 4) // (2 if halved and row not in titled else 1)
     relevant = [row for row, amount in evidence.items() if amount >= 4]
-    return [index.value(row) for row in _varied(relevant, weights, limit)]
+    picks = _varied(relevant, weights, lambda row: trust(index.value(row)))
+    return [index.value(row) for row in islice(picks, limit)]
 
 
 def _clues(index: Index, shelf: Shelf, words: list[str]) -> Iterator[_Clue]:
@@ -94,19 +103,30 @@ def _clues(index: Index, shelf: Shelf, words: list[str]) -> Iterator[_Clue]:
             yield clue
 
 
-def _varied(rows: list[int], weights: dict[int, dict[str, float]], limit: int) -> Iterator[int]:
+def _varied(
+    rows: list[int], weights: dict[int, dict[str, float]], trust: Callable[[int], float]
+) -> Iterator[int]:
     """Each pick devalues its words, so near copies crowd nothing out. Ties go to the newest."""
     worth: dict[str, float] = defaultdict(lambda: 1.0)
+    trusted: dict[int, float] = {}
 
     def score(row: int) -> tuple[float, int]:
-        return sum(weight * worth[word] for word, weight in weights[row].items()), row
+        total = sum(weight * worth[word] for word, weight in weights[row].items())
+        return total * trusted.get(row, 1), row
 
     pool = nlargest(MOST_CANDIDATES, rows, key=lambda row: (sum(weights[row].values()), row))
-    for _ in range(min(limit, len(pool))):
-        pool.remove(pick := max(pool, key=score))
-        for word in weights[pick]:
-            worth[word] *= COVERED
-        yield pick
+    while pool:
+        pick = max(pool, key=score)
+        # Trust only lowers a score, so it is looked up for the leader alone.
+        if pick not in trusted:
+            trusted[pick] = trust(pick)
+            if 0 < trusted[pick] < 1:
+                continue
+        pool.remove(pick)
+        if trusted[pick]:
+            for word in weights[pick]:
+                worth[word] *= COVERED
+            yield pick
 
 
 @cache

@@ -7,12 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 
-from mdos.memory.daily import day_files, day_lines
-from mdos.memory.entries import read_memory
+from mdos.memory.daily import day_files, day_lines, topic_files
+from mdos.memory.entries import Entry, parse_memory
+from mdos.memory.evidence import load_evidence, strength
 from mdos.memory.index import Index, Item, Shelf, stamps, with_index
-from mdos.memory.notes import one_line
+from mdos.memory.notes import one_line, read_notes
 from mdos.memory.ranking import best, distinctive, words_of
+from mdos.memory.records import record_of
 from mdos.memory.skills import sync_skills
 from mdos.playbooks.parse import load_playbook
 from mdos.playbooks.settings import Settings
@@ -48,11 +51,24 @@ class Offer:
 
 @dataclass(frozen=True)
 class Briefing:
-    """`memory` is a Markdown list, and is data: it must reach a model marked as such."""
+    """`memory` is a Markdown list, and is data: it must reach a model marked as such.
+
+    `shown` has the keys of the observed entries in it, which stay fresh by being used.
+    """
 
     memory: str = ""
     workflows: tuple[Offer, ...] = ()
     skills: tuple[Offer, ...] = ()
+    shown: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Found:
+    """A passage, a log line or an `entry`, as a model is shown it. `path` is its file."""
+
+    text: str
+    path: str
+    entry: Entry | None = None
 
 
 def recall(
@@ -62,31 +78,68 @@ def recall(
     words = words_of(task_text)
 
     def brief(index: Index) -> Briefing:
-        memory = stamps([workspace.memory])
-        index.sync("memory", memory, lambda _: distinctive(list(_memory_items(workspace))))
-        _sync_logs(index, workspace)
+        _sync_memory(index, workspace)
         workflows = stamps(workspace.workflows.glob("*.md"))
         index.sync("workflow", workflows, lambda path: _workflow_items(workspace, Path(path)))
         sync_skills(index, workspace, settings)
+        known = load_evidence(workspace)
+
+        def trust(value: Any) -> float:
+            return strength(entry, known) if (entry := _found(value).entry) else 1
+
+        ranked = [
+            *map(_found, best(index, "memory", words, MOST_ENTRIES, strict=False, trust=trust))
+        ]
+        lines = _memory(index, workspace, words, [found.text for found in ranked], budget_chars)
+        entries = [found.entry for found in ranked if found.entry and found.text in lines]
         return Briefing(
-            _memory(index, workspace, words, budget_chars),
-            _offers(index, "workflow", words),
-            _offers(index, "skill", words),
+            "\n".join(f"- {line}" for line in lines),
+            _offers(index, workspace, "workflow", words),
+            _offers(index, workspace, "skill", words),
+            tuple(entry.key for entry in entries if entry.source == "observation"),
         )
 
     return with_index(workspace, brief)
 
 
-def _memory_items(workspace: Workspace) -> Iterator[Item]:
-    memory = read_memory(workspace)
+def search(workspace: Workspace, query: str, limit: int) -> list[Found]:
+    """The best of memory, with what has faded, and then the best of the logs."""
+
+    def look(index: Index) -> list[Found]:
+        _sync_memory(index, workspace)
+        shelves: tuple[Shelf, ...] = ("memory", "log")
+        hits = (best(index, shelf, words_of(query), limit, strict=False) for shelf in shelves)
+        return list(dict.fromkeys(_found(value) for values in hits for value in values))
+
+    return with_index(workspace, look)[:limit]
+
+
+def _found(value: list[Any]) -> Found:
+    text, path, *fields = value
+    return Found(text, path, Entry(*fields) if fields else None)
+
+
+def _sync_memory(index: Index, workspace: Workspace) -> None:
+    topics = [path for path in topic_files(workspace) if os.access(path, os.R_OK)]
+    files = stamps([workspace.memory, *topics])
+    index.sync("memory", files, lambda path: distinctive([*_memory_items(workspace, Path(path))]))
+    _sync_logs(index, workspace)
+
+
+def _memory_items(workspace: Workspace, path: Path) -> Iterator[Item]:
+    """What is given whatever the task also has a tagged item, from MEMORY.md alone."""
+    memory, name = parse_memory(read_notes(path)), os.path.relpath(path, workspace.root)
+    curated = path == workspace.memory
     for entry in memory.entries:
         kind = "Decision" if entry.source == "decision" and entry.type == "Fact" else entry.type
         observed = " (observed)" if entry.source == "observation" else ""
         notes = f" Notes: {_clipped(entry.notes, DESCRIPTION_CHARS)}" if entry.notes else ""
         line = one_line(f"{kind}{observed}: {entry.statement}{notes}")
-        yield Item(line, f"{entry.statement} {entry.notes}", tag=entry.type)
-    yield from (Item(passage, passage) for passage in map(one_line, memory.prose))
-    yield from (Item(one_line(rule), "", tag="rule") for rule in memory.rules)
+        yield Item([line, name, *vars(entry).values()], f"{entry.statement} {entry.notes}")
+        if curated and entry.type in ("Constraint", "Preference"):
+            yield Item(line, "", tag=entry.type)
+    yield from (Item([passage, name], passage) for passage in map(one_line, memory.prose))
+    yield from (Item(one_line(rule), "", tag="rule") for rule in memory.rules if curated)
 
 
 def _sync_logs(index: Index, workspace: Workspace) -> None:
@@ -106,7 +159,8 @@ def _sync_logs(index: Index, workspace: Workspace) -> None:
                 if _DECISION.search(text) or (its_age != "old" and from_end <= RECENT_LINES):
                     tail = its_age == "today" and from_end <= TAIL_LINES
                     shown = f"Log {day}: {_clipped(text, LOG_LINE_CHARS)}"
-                    yield Item(shown, text, tag="tail" if tail else "")
+                    name = f"{workspace.days.name}/{os.path.basename(path)}"
+                    yield Item([shown, name], text, tag="tail" if tail else "")
 
     files = stamps(day_files(workspace))
     index.sync("log", {path: f"{stamp}:{age(path)}" for path, stamp in files.items()}, items)
@@ -129,11 +183,14 @@ def _workflow_items(workspace: Workspace, path: Path) -> Iterator[Item]:
     yield Item(value, one_line(f"{description} {workflow.title}"), one_line(path.stem))
 
 
-def _memory(index: Index, workspace: Workspace, words: list[str], budget: int) -> str:
-    ranked = best(index, "memory", words, MOST_ENTRIES, strict=False)
+def _memory(
+    index: Index, workspace: Workspace, words: list[str], ranked: list[str], budget: int
+) -> list[str]:
     preferences = index.tagged("memory", "Preference")[::-1][:MOST_PREFERENCES]
-    logged = list(dict.fromkeys(best(index, "log", words, MOST_ENTRIES, strict=False)))
-    history = [*logged[:RANKED_LINES], *index.tagged("log", "tail")]
+    logged = [
+        *dict.fromkeys(hit[0] for hit in best(index, "log", words, MOST_ENTRIES, strict=False))
+    ]
+    history = [*logged[:RANKED_LINES], *(line for line, _ in index.tagged("log", "tail"))]
     chosen = _constraints(index, workspace, ranked)
     room = budget - min(sum(map(_cost, chosen)), budget // 2)
     # A long run of weaker entries must not crowd out the preferences and the log.
@@ -141,7 +198,7 @@ def _memory(index: Index, workspace: Workspace, words: list[str], budget: int) -
         if line not in chosen and _cost(line) <= room:
             chosen.append(line)
             room -= _cost(line)
-    return "\n".join(f"- {line}" for line in chosen)
+    return chosen
 
 
 def _constraints(index: Index, workspace: Workspace, ranked: list[str]) -> list[str]:
@@ -161,7 +218,12 @@ def _cost(line: str) -> int:
     return len(f"- {line}\n")
 
 
-def _offers(index: Index, shelf: Shelf, words: list[str]) -> tuple[Offer, ...]:
+def _offers(
+    index: Index, workspace: Workspace, shelf: Shelf, words: list[str]
+) -> tuple[Offer, ...]:
+    def trust(value: Any) -> float:
+        return 0 if value.get("manual") or record_of(workspace, value["path"]).out else 1
+
     return tuple(
         Offer(
             value["name"],
@@ -169,7 +231,7 @@ def _offers(index: Index, shelf: Shelf, words: list[str]) -> tuple[Offer, ...]:
             value["path"],
             tuple(value.get("inputs", ())),
         )
-        for value in best(index, shelf, words, MOST_OFFERS, strict=True)
+        for value in best(index, shelf, words, MOST_OFFERS, strict=True, trust=trust)
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,12 +26,16 @@ _FENCED = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)", re.DOTALL | re.MULTILINE)
 
 @dataclass(frozen=True)
 class Skill:
-    """`path` is its SKILL.md, relative to the workspace. `recipes` are its section headings."""
+    """`path` is its SKILL.md, relative to the workspace. `recipes` are its section headings.
+
+    A `manual` skill asks not to be offered to a model.
+    """
 
     name: str
     description: str
     path: str
     recipes: list[str]
+    manual: bool = False
 
     @property
     def folder(self) -> str:
@@ -47,9 +52,22 @@ def skill_text(workspace: Workspace, settings: Settings, name_or_path: str) -> s
     skill = _choose(workspace, list_skills(workspace, settings), name_or_path)
     path = workspace.root / skill.path
     folder = os.path.normpath(path.parent)
-    return render(
-        "memory/skill", name=skill.name, folder=folder, instructions=_load(path).body.strip()
-    )
+    instructions = load_skill(path).body.strip().replace("{baseDir}", folder)
+    return render("memory/skill", name=skill.name, folder=folder, instructions=instructions)
+
+
+def known_paths(workspace: Workspace, names: Sequence[str]) -> list[str]:
+    """The paths of the named skills, among those that were last listed."""
+    skills = with_index(workspace, lambda index: [Skill(**v) for v in index.tagged("skill")])
+    paths = []
+    for name in names:
+        with suppress(UsageError):
+            paths.append(_choose(workspace, skills, name).path)
+    return list(dict.fromkeys(paths))
+
+
+def skill_files(workspace: Workspace, settings: Settings) -> list[str]:
+    return _walk(workspace, _roots(workspace, settings))[0]
 
 
 def skill_folders(workspace: Workspace, settings: Settings) -> list[Path]:
@@ -64,7 +82,7 @@ def skill_folders(workspace: Workspace, settings: Settings) -> list[Path]:
 
 def sync_skills(index: Index, workspace: Workspace, settings: Settings) -> list[Skill]:
     """Bring the index and SKILLS_INDEX.md up to date, and return the skills."""
-    files, _ = _walk(workspace, _roots(workspace, settings))
+    files = skill_files(workspace, settings)
     index.sync("skill", stamps(files), lambda path: _items(workspace, Path(path)))
     skills = [Skill(**value) for value in index.tagged("skill")]
     with suppress(OSError):
@@ -115,13 +133,13 @@ def _walk(workspace: Workspace, roots: list[Path]) -> tuple[list[str], list[str]
     return files, targets
 
 
-def _load(path: Path) -> FrontMatter:
+def load_skill(path: Path) -> FrontMatter:
     return split_front_matter(read_text(path), path, lenient=True)
 
 
 def _items(workspace: Workspace, path: Path) -> list[Item]:
     try:
-        front = _load(path)
+        front = load_skill(path)
     except UsageError:
         return []
     prose = _FENCED.sub("", without_comments(front.body))
@@ -132,6 +150,7 @@ def _items(workspace: Workspace, path: Path) -> list[Item]:
         description=_words(front.values.get("description")) or one_line(first),
         path=os.path.relpath(path, workspace.root),
         recipes=[one_line(h) for h in re.findall(r"(?m)^#{2,3} +(.+)", prose)[:MOST_RECIPES]],
+        manual=_words(front.values.get("disable-model-invocation")).lower() in ("true", "yes"),
     )
     return [Item(vars(skill), " ".join([skill.description, *skill.recipes]), skill.name)]
 

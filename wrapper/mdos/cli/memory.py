@@ -1,0 +1,139 @@
+"""`memory add`, `search`, `review` and `compact`."""
+
+from dataclasses import asdict
+from datetime import date
+from functools import partial
+
+import click
+
+from mdos.cli.attend import attend, has_person, options_for
+from mdos.cli.common import Cli, command
+from mdos.memory import recall
+from mdos.memory.entries import TYPES, Entry, add_entry, read_memory
+from mdos.memory.evidence import load_evidence, strength
+from mdos.memory.notes import one_line
+from mdos.memory.review import Held, awaiting_review, hold, settle, was_rejected
+from mdos.playbooks.tasks import find_workflow
+from mdos.record.errors import UsageError
+from mdos.record.paths import Workspace, program
+from mdos.record.presence import announce
+from mdos.record.wording import visible
+from mdos.runtime import control
+from mdos.runtime.calling import inside_codex
+from mdos.starter import source
+
+COMPACT = "compact-memory"
+
+
+@command()
+@click.argument("words", nargs=-1, required=True, metavar="STATEMENT")
+@click.option("--type", "kind", type=click.Choice(TYPES, case_sensitive=False), default="Fact")
+@click.option("--notes", default="", metavar="TEXT", help="Evidence or detail.")
+def add(cli: Cli, words: tuple[str, ...], kind: str, notes: str) -> None:
+    """Remember one sentence. Inside Codex it is an observation, and waits for review."""
+    workspace, origin = cli.workspace, "observation" if inside_codex() else "user"
+    entry = Entry(kind, one_line(" ".join(words)), origin, str(date.today()), one_line(notes))
+    if not entry.key:
+        raise UsageError("an entry needs a statement", fix="give one sentence to remember")
+    announce(workspace)
+    if origin == "user":
+        status = "added" if add_entry(workspace, entry) else "known"
+    elif entry.key in read_memory(workspace).known():
+        status = "known"
+    else:
+        hold(workspace, entry, "it was added from inside Codex")
+        status = "rejected" if was_rejected(workspace, entry) else "held"
+    said = {
+        "added": "Added to MEMORY.md.",
+        "known": "MEMORY.md already says that.",
+        "held": f"It waits for a person: `{program()} memory review`.",
+        "rejected": "A person has already rejected that.",
+    }
+    cli.show({"format": 1, "status": status, "entry": asdict(entry)}, said[status])
+
+
+@command()
+@click.argument("words", nargs=-1, required=True, metavar="QUERY")
+@click.option("-n", "--limit", type=click.IntRange(1), default=10, help="At most N results.")
+def search(cli: Cli, words: tuple[str, ...], limit: int) -> None:
+    """Find entries, prose and log lines, best first."""
+    announce(cli.workspace)
+    known, results, lines = load_evidence(cli.workspace), [], []
+    for found in recall.search(cli.workspace, " ".join(words), limit):
+        faded = found.entry is not None and not strength(found.entry, known)
+        results.append({**asdict(found), "faded": faded})
+        lines.append(f"{found.path}: {found.text}" + " [faded or retired]" * faded)
+    cli.show({"format": 1, "results": results}, visible("\n".join(lines)) or "Nothing matches.")
+
+
+@command()
+@click.option("--accept", multiple=True, metavar="ID", help="Add it to MEMORY.md; or `all`.")
+@click.option("--reject", multiple=True, metavar="ID", help="Refuse it for good; or `all`.")
+@click.option("--yes", is_flag=True, help="A person agrees. Alone, it accepts all.")
+def review(cli: Cli, accept: tuple[str, ...], reject: tuple[str, ...], yes: bool) -> None:
+    """Decide on the observations that wait. With no terminal and no flags, list them."""
+    announce(cli.workspace)
+    queue = awaiting_review(cli.workspace)
+    if accept and inside_codex() and not yes:
+        fix = "show the entry to the person, and add --yes if they agree"
+        raise UsageError("inside Codex, only a person's yes accepts an entry", fix=fix)
+    answers = _from_flags(queue, accept or ("all",) * (yes and not reject), reject)
+    asking = not (answers or cli.as_json or inside_codex()) and has_person()
+    sorted_out: dict[str, list[Held]] = {"accepted": [], "rejected": [], "waiting": []}
+    for held in queue:
+        answer = _ask(held) if asking else answers.get(held.id)
+        if answer is not None:
+            settle(cli.workspace, held, accept=answer)
+        sorted_out["waiting" if answer is None else "accepted" if answer else "rejected"].append(
+            held
+        )
+    lines = [] if asking else [_described(held) for held in sorted_out["waiting"]]
+    lines.append(", ".join(f"{len(group)} {name}" for name, group in sorted_out.items()) + ".")
+    if sorted_out["waiting"]:
+        lines.append(f"Decide with `{program()} memory review --accept ID` or `--reject ID`.")
+    data = {
+        name: [{"id": held.id, **asdict(held.entry), "why": held.why} for held in group]
+        for name, group in sorted_out.items()
+    }
+    cli.show({"format": 1, **data}, "\n".join(lines) if queue else "Nothing waits for review.")
+
+
+def _from_flags(
+    queue: list[Held], accept: tuple[str, ...], reject: tuple[str, ...]
+) -> dict[str, bool]:
+    """A named entry is an exception to `all`."""
+    ids = [held.id for held in queue]
+    if both := sorted(set(accept) & set(reject)):
+        raise UsageError(f"{both[0]} is both accepted and rejected", fix="choose one")
+    if unknown := sorted({*accept, *reject} - {*ids, "all"}):
+        fix = f"`{program()} memory review` lists the ids"
+        raise UsageError(f"no entry {unknown[0]!r} waits for review", fix=fix)
+    given = dict.fromkeys(accept, True) | dict.fromkeys(reject, False)
+    return (dict.fromkeys(ids, given.pop("all")) if "all" in given else {}) | given
+
+
+def _described(held: Held) -> str:
+    entry, notes = held.entry, f" ({held.entry.notes})" if held.entry.notes else ""
+    return visible(f"{held.id}  {entry.type}: {entry.statement}\n{'':10}Held as {held.why}{notes}.")
+
+
+def _ask(held: Held) -> bool | None:
+    click.echo(f"\n{_described(held)}", err=True)
+    choices = click.Choice(["y", "n", "later"], case_sensitive=False)
+    return {"y": True, "n": False}.get(
+        click.prompt("Remember it?", "later", type=choices, err=True)
+    )
+
+
+@command()
+@click.option("--yes", is_flag=True, help="Approve the diff.")
+def compact(cli: Cli, yes: bool) -> int:
+    """Merge duplicates, drop what has faded and show contradictions, as a diff to approve."""
+    own = (cli.workspace.workflows / f"{COMPACT}.md").exists()
+    workflow = find_workflow(cli.workspace if own else Workspace(source()), COMPACT)
+    return attend(cli, options_for(cli, yes=yes), partial(control.start, workflow, {}))
+
+
+memory = click.Group(
+    "memory", [add, search, review, compact], help="Add to, search and tidy memory."
+)

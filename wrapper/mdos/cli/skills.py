@@ -1,0 +1,36 @@
+"""`skills`."""
+
+from dataclasses import asdict
+
+from mdos.cli.common import Cli, command
+from mdos.memory.records import Record, all_records
+from mdos.memory.skills import list_skills
+from mdos.playbooks.settings import load_settings
+from mdos.record.presence import announce
+from mdos.record.wording import count, name, one_line
+
+
+@command()
+def skills(cli: Cli) -> None:
+    """List the skills, and the record of each skill and workflow that has run."""
+    announce(cli.workspace)
+    found = list_skills(cli.workspace, load_settings(cli.workspace))
+    records = all_records(cli.workspace)
+    lines = [
+        f"{one_line(skill.name)}  {name(skill.path)}\n  {one_line(skill.description)}"
+        for skill in found
+    ] or ["There are no skills. Add one as SKILLS/NAME/SKILL.md."]
+    lines += ["", "Records", *map(_described, records)] if records else []
+    listed = [{"name": s.name, "description": s.description, "path": s.path} for s in found]
+    data = {"skills": listed} | ({"records": [*map(asdict, records)]} if records else {})
+    cli.show(data, "\n".join(lines))
+
+
+def _described(record: Record) -> str:
+    cost = "cost unknown" if record.cost_usd is None else f"${record.cost_usd:,.4f}"
+    line = (
+        f"  {name(record.path)}: {record.achieved} of {count(record.runs, 'run')} achieved, {cost}"
+    )
+    if record.queued:
+        return f"{line}. Out of automatic choice, and queued for `improve`"
+    return f"{line}. Edited; two successes in a row restore it" if record.out else line
