@@ -1,0 +1,5 @@
+"""Decides, before a command runs, whether a person must agree to it."""
+
+from mdos.guards.policy.judge import Policy
+
+__all__ = ["Policy"]

@@ -1,0 +1,99 @@
+"""The user's rules: which one speaks for a command, and which one `approve --always` would add."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mdos.guards import argv
+from mdos.guards.argv import UNKNOWN, Words
+from mdos.guards.policy.command import Command, reduce
+from mdos.guards.policy.defaults import Concern, matches
+from mdos.guards.policy.deletions import targets, within
+from mdos.playbooks.rules import Rule
+
+_OPEN_NOTHING = {"echo", "printf", "cd", "pushd", "popd", "test", "[", "true", "false", ":", "exit"}
+_OPEN_NOTHING |= {"pwd", "sleep", "date", "set", "return", "wait", "basename", "dirname"}
+_ONLY_READ = {"cat", "head", "tail", "wc", "grep", "ls", "cut", "tr", "jq", "mkdir"}
+_GIT_COMPANIONS = {"status", "log", "diff", "show", "rev-parse", "describe", "add", "commit", "tag"}
+_LONGEST_RULE = 200
+
+
+def rule_for(command: Command, rules: Sequence[Rule]) -> Rule | None:
+    """Deny wins, then the longest match, and then ask."""
+    found = [rule for rule in rules if _applies(rule, command)]
+    return max(
+        found,
+        key=lambda rule: (rule.decision == "deny", len(_plain(rule)), rule.decision == "ask"),
+        default=None,
+    )
+
+
+def _expanded(rule: Rule) -> Words:
+    return tuple(os.path.expanduser(word) if word[:2] == "~/" else word for word in rule.words)
+
+
+def _plain(rule: Rule) -> Words:
+    return reduce(_expanded(rule), "", "").words
+
+
+def _applies(rule: Rule, command: Command) -> bool:
+    """`allow` is read narrowly, as leading words. For the others, options may stand anywhere."""
+    words, spellings = _expanded(rule), command.spellings
+    if rule.decision != "allow":
+        forms = {words} if argv.unwrapped(words) else {words, _plain(rule)}
+        if argv.SHELL.fullmatch(command.name) and command.words[1:]:  # `bash deploy.sh`
+            spellings += reduce(command.words[1:], "", "").spellings
+        return any(s[: len(f)] == f or matches(f, s) for s in spellings for f in forms)
+    ruled = reduce(words, "", "")
+    if command.steered:
+        spellings = () if words[0] == "git" and not ruled.steered else spellings[:1]
+    if not any(spelling[: len(words)] == words for spelling in spellings):
+        return False
+    # `rm -r build` does not allow `rm -r build src`.
+    named = targets(ruled)
+    return not named or set(targets(command)) <= set(named)
+
+
+def answers(rule: Rule, concern: Concern) -> bool:
+    """Whether an `allow` is as specific as the concern: `git` does not allow `git push`."""
+    spellings = reduce(_expanded(rule), "", "").spellings
+    if concern.kind == "secret":
+        return concern.shown_by[0] in spellings[0]
+    return not concern.shown_by or any(matches(concern.shown_by, words) for words in spellings)
+
+
+def harmless(command: Command, project: Path) -> bool:
+    """Whether it could make no use of what another command on its line is granted."""
+    name, rest = command.name, command.words[1:]
+    files = command.reads + command.writes
+    if command.steered:
+        return False
+    if name in _ONLY_READ or (name == "git" and _GIT_COMPANIONS.intersection(rest[:1])):
+        files += (".", *(word.rpartition("=")[2] for word in rest))
+    elif name not in _OPEN_NOTHING and not command.script():
+        return False
+    paths = map(command.path, files)
+    return all(UNKNOWN not in p and within(os.path.realpath(p), project) for p in paths)
+
+
+def proposed(command: Command, concerns: Sequence[Concern], rules: Sequence[Rule]) -> Words:
+    """The narrowest useful words that would allow the command for good, if any can."""
+    full = command.spellings[0] if command.steered else command.words
+    fed = command.stdin.strip(UNKNOWN) or (
+        command.stdin and any(concern.kind == "database" for concern in concerns)
+    )
+    choices = [full]
+    if full[:2] in (("git", "push"), ("git", "pull"), ("git", "fetch")):
+        choices.insert(0, full[:2])
+    for words in choices:
+        text = " ".join(words)
+        bare = "/" not in words[0] and not argv.operands(command.words[1:])
+        if bare or fed or len(text) > _LONGEST_RULE:
+            continue
+        rule = Rule(words, "allow")
+        chosen = rule_for(command, [rule, *rules])
+        fits = text.isprintable() and not re.search(r"(?i)authorization|token|passw|://\S+@", text)
+        if fits and chosen is rule and all(answers(rule, concern) for concern in concerns):
+            return words
+    return ()
