@@ -192,10 +192,13 @@ def test_a_bad_call_is_explained(box, model, reply, told):
     assert told in model.heard(1)
 
 
-def test_the_tools_setting_limits_the_model(box, model):
-    box.write("TOOLS.md", "---\ntools: [read]\n---\n")
+@pytest.mark.parametrize("file", ["TOOLS.md", "SKILLS/look/SKILL.md", "task.md"])
+def test_a_tools_key_limits_the_model(box, model, file):
+    box.write("SKILLS/look/SKILL.md", "Look closely.")
+    box.write(file, "---\ntools: [read]\n---\nLook.")
     model.script(shell("touch x"))
-    box.run(TASK)
+    own = "tools: [read]" if file == "task.md" else "tools: [read, shell]"
+    box.run(f"---\nskills: [look]\n{own}\n---\n{TASK}")
     assert [t["function"]["name"] for t in model.requests[0]["tools"]] == ["plan", "read", "done"]
     assert not box.has("x")
 

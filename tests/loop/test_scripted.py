@@ -8,7 +8,7 @@ from datetime import date
 import jsonschema
 import pytest
 
-from support.box import REPOSITORY, wait_until
+from support.box import REPOSITORY, steps, wait_until
 
 GREET = """
     ---
@@ -48,13 +48,6 @@ GREET = """
        cp hello.txt published.txt
        ```
 """
-
-
-def steps(*commands, more=""):
-    items = "".join(
-        f"{n}. Step {n}\n   ```sh run\n   {c}\n   ```\n" for n, c in enumerate(commands, 1)
-    )
-    return f"## Steps\n\n{items}\n{more}"
 
 
 def test_a_workflow_runs_and_leaves_its_records(box):

@@ -29,11 +29,18 @@ def wait_until(condition, seconds=60):
         time.sleep(0.01)
 
 
+def steps(*commands, more=""):
+    """A workflow with a scripted step for each one-line command."""
+    blocks = (f"{n}. Step {n}\n   ```sh run\n   {c}\n   ```\n" for n, c in enumerate(commands, 1))
+    return f"## Steps\n\n{''.join(blocks)}\n{more}"
+
+
 class Box:
     """`root` is both the project and a bare workspace. `env` is what its commands get."""
 
     def __init__(self, root, env):
         self.root, self.env = root, dict(env)
+        self.prefix = []
         self.write("SOUL.md", "Be careful.\n")
 
     def write(self, name, text):
@@ -51,7 +58,7 @@ class Box:
     def sh(self, command):
         """Run a command as the user would, outside mdos."""
         return subprocess.run(
-            ["bash", "-ec", command],
+            [*self.prefix, "bash", "-ec", command],
             cwd=self.root,
             env=self.env,
             check=True,
@@ -66,7 +73,7 @@ class Box:
     def spawn(self, *arguments, cwd=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
-            [*MDOS, *map(str, arguments)],
+            [*self.prefix, *MDOS, *map(str, arguments)],
             cwd=cwd or self.root,
             env=self.env,
             text=True,

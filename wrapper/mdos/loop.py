@@ -5,14 +5,12 @@ records it, so resuming a run is calling `drive` again.
 """
 
 from mdos.guards import stuck, verify
-from mdos.prompts import as_data
 from mdos.record import events as ev
-from mdos.record.actions import Outcome
 from mdos.record.errors import MdosError, NotAchieved, Unverified, Waiting
 from mdos.record.paths import program
 from mdos.record.playbook import Step
 from mdos.record.wording import excerpt
-from mdos.runtime import blocks, briefing, checks, planning, verdict, worker
+from mdos.runtime import blocks, checks, host, verdict, worker
 from mdos.runtime.calling import NoModel
 from mdos.runtime.session import Run
 
@@ -23,7 +21,7 @@ def drive(run: Run) -> ev.Ended:
     """Work until the run has a verdict or must stop, and say how it ended."""
     go_on = f"`{program()} resume` goes on."
     try:
-        _intake(run)
+        run.gate.recover()
         while run.state.verdict is None:
             if run.state.cursor < len(run.state.playbook.steps):
                 _do_step(run)
@@ -46,13 +44,6 @@ def drive(run: Run) -> ev.Ended:
     except KeyboardInterrupt:
         return ev.Ended("interrupted", f"Interrupted. {go_on}")
     return ev.Ended(run.state.verdict.status, run.state.verdict.message)
-
-
-def _intake(run: Run) -> None:
-    """Snapshot the project, or find out what happened to it since the run stopped."""
-    changes = run.project.take_up()
-    if run.state.open_action:
-        run.emit(ev.ActionFinished(Outcome(None, changes=tuple(changes)), cut=True))
 
 
 def _ask_for_inputs(run: Run) -> None:
@@ -84,7 +75,7 @@ def _do_step(run: Run) -> None:
             return run.emit(ev.StepFinished(index))
         if not _may_repair(run, step):
             raise NotAchieved(f"Step {index + 1} failed: {step.title}\n{failure}")
-        _hand_over(run, step, prefix, as_data("output", failure))
+        _hand_over(run, step, prefix, failure)
     elif not attempt.handed_over:
         _hand_over(run, step, prefix)
     _converse(run, step, prefix)
@@ -132,8 +123,8 @@ def _may_repair(run: Run, step: Step) -> bool:
 def _hand_over(run: Run, step: Step, prefix: str, failure: str = "") -> None:
     """Give the step to the model, once its checks have been seen without the model's work."""
     _take_baseline(run, step, prefix)
-    text = "\n\n".join(filter(None, [planning.weakness(run), briefing.step(run, step, failure)]))
-    run.emit(*worker.hand_over(run, text), ev.HandedOver(repair=bool(failure)))
+    told = [] if run.models.routes.is_host else worker.hand_over(run, step, failure)
+    run.emit(*told, ev.HandedOver(failure))
 
 
 def _take_baseline(run: Run, step: Step, prefix: str) -> None:
@@ -149,7 +140,9 @@ def _converse(run: Run, step: Step, prefix: str) -> None:
         _take_baseline(run, step, prefix)
         stuck.check(state.conversation)
         run.meter.check()
-        if state.conversation.pending:
+        if run.models.routes.is_host:
+            host.wait(run, step)
+        elif state.conversation.pending:
             worker.act(run, state.conversation.pending[0])
         else:
             worker.think(run)

@@ -9,7 +9,12 @@ if TYPE_CHECKING:
     from mdos.runtime.session import Run
 
 # The first word of a line, and the function that does it. Each is imported when first used.
-_OPERATIONS: dict[str, str] = {}
+_OPERATIONS = {
+    "eval": "mdos.forge.evaluate:operate",
+    "improve": "mdos.forge.improve:operate",
+    "learn": "mdos.forge.learn:operate",
+    "memory": "mdos.forge.compact:operate",
+}
 
 
 def _deferred(target: str) -> Operation:

@@ -19,6 +19,9 @@ from mdos.wiring import OPERATIONS
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 Work = Callable[[Options], State]
+yes_option = click.option(
+    "--yes", is_flag=True, help="Approve a proposed change to a playbook or to memory."
+)
 
 
 def model_options(function: F) -> F:

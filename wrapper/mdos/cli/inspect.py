@@ -1,5 +1,6 @@
-"""The commands that need only a run's record: status, runs and cancel."""
+"""The commands that need only a run's record: status, runs and tell."""
 
+import re
 from itertools import islice
 
 import click
@@ -28,9 +29,12 @@ def runs(cli: Cli, limit: int | None) -> None:
 
 
 @command()
-@run_argument
-def cancel(cli: Cli, run: str | None) -> None:
-    """End RUN for good, stopping it if it is working. Its changes stay until you undo them."""
-    from mdos.runtime import cancel
+@click.argument("words", metavar="[RUN] TEXT", nargs=-1, required=True)
+def tell(cli: Cli, words: tuple[str, ...]) -> None:
+    """Send a message to RUN, by default the latest. Its model gets it before its next action."""
+    from mdos.runtime import inbox
 
-    cli.report(cancel.cancel(cli.find_run(run), cli.workspace))
+    named = len(words) > 1 and re.fullmatch(r"\d{8}-[\w-]+", words[0])
+    run = cli.find_run(words[0] if named else None)
+    inbox.tell(cli.workspace, run, " ".join(words[1:] if named else words))
+    cli.show({"format": 1, "run": run, "told": True}, f"Run {run} will be told.")

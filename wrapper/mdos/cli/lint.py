@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from mdos.cli.common import Cli, command
+from mdos.memory.lint import lint_skills
 from mdos.playbooks.lint import Finding, lint_paths
 from mdos.playbooks.parse import load_playbook
 from mdos.playbooks.tasks import workflow_paths
@@ -20,6 +21,7 @@ from mdos.wiring import OPERATIONS
 def lint(cli: Cli, paths: tuple[Path, ...]) -> int:
     """Find mistakes in PATHS, by default in TOOLS.md, the workflows, the skills and task.md."""
     findings = lint_paths(cli.workspace, paths, project=cli.project)
+    findings += [] if paths else lint_skills(cli.workspace)
     broken = {Path(finding.path).resolve() for finding in findings if finding.level == "error"}
     for path in paths or workflow_paths(cli.workspace):
         if path.is_file() and path.resolve() not in broken and path.name != "TOOLS.md":

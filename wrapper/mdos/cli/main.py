@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import sys
 import traceback
@@ -16,20 +17,33 @@ from mdos.record.errors import MdosError, UsageError
 from mdos.record.files import write_atomic
 from mdos.record.paths import program, user_state
 
-# name: (module in mdos.cli, summary)
+# name: (module in mdos.cli, summary). One with no summary is for programs, and is not listed.
 COMMANDS = {
     "run": ("run", "Run a task file, a workflow or a sentence."),
     "status": ("inspect", "Show where a run stands."),
     "resume": ("run", "Go on with a run that stopped."),
     "approve": ("run", "Say yes to what a run asks, and go on."),
     "deny": ("run", "Say no to what a run asks, and go on."),
-    "cancel": ("inspect", "End a run for good."),
-    "verify": ("verify", "Run an old run's Done-when checks again."),
+    "cancel": ("afterwards", "End a run for good."),
+    "undo": ("afterwards", "Put back the files that a run changed."),
+    "verify": ("afterwards", "Run an old run's Done-when checks again."),
+    "replay": ("afterwards", "Do a run's actions again in a scratch copy."),
+    "plan": ("run", "Give a run that waits for its host a plan and checks."),
+    "tell": ("inspect", "Send a message to a run."),
     "runs": ("inspect", "List the workspace's runs."),
+    "costs": ("costs", "Show spend by day, model and playbook."),
     "ask": ("ask", "Get one quick answer, with no tools."),
+    "memory": ("memory", "Add to, search, review or compact memory."),
+    "skills": ("skills", "List the skills."),
+    "eval": ("evaluate", "Score a playbook on its cases."),
+    "learn": ("learn", "Turn an achieved run into a workflow."),
+    "improve": ("improve", "Search for a better playbook, on evidence."),
+    "variants": ("variants", "Look through the archive of playbook variants."),
+    "mcp": ("mcp", "Serve mdos to an MCP client."),
     "init": ("init", "Lay down a workspace."),
     "lint": ("lint", "Find mistakes in playbooks and settings."),
     "doctor": ("doctor", "Check the set-up, and say what to fix."),
+    "hook": ("hook", ""),
 }
 
 
@@ -46,7 +60,9 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(
+                [(name, summary) for name, (_, summary) in COMMANDS.items() if summary]
+            )
 
 
 def _fail(status: str, message: str, code: int) -> NoReturn:
@@ -78,6 +94,10 @@ def main() -> NoReturn:
     )
     click.version_option(package_name="mdos")(group)
     try:
+        if os.environ.get("CODEX_THREAD_ID"):
+            from mdos.hosts.codex_consent import require_spelling
+
+            require_spelling(sys.argv[1:])
         sys.exit(group.main(prog_name=program(), standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -1,4 +1,4 @@
-"""The commands that make a run work: run, resume, approve and deny."""
+"""The commands that make a run work: run, resume, plan, approve and deny."""
 
 from dataclasses import asdict
 from functools import partial
@@ -6,22 +6,33 @@ from typing import Any
 
 import click
 
-from mdos.cli.attend import attend, model_options, options_for
+from mdos.cli.attend import attend, model_options, options_for, yes_option
 from mdos.cli.common import Cli, command, run_argument
 from mdos.playbooks.tasks import load_task
 from mdos.record.errors import UsageError
 from mdos.record.playbook import Playbook
 from mdos.record.wording import lines_of, one_line
-from mdos.runtime import control, intake
+from mdos.runtime import control, host, intake
 from mdos.runtime.options import Options
+
+input_option = click.option(
+    "-i", "--input", "inputs", multiple=True, metavar="NAME=VALUE", help="Set an input."
+)
+
+
+def _values(pairs: tuple[str, ...]) -> dict[str, str]:
+    if bare := next((pair for pair in pairs if "=" not in pair), None):
+        raise UsageError(f"-i {bare} has no value", fix=f"write -i {bare}=VALUE")
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
 @command()
 @click.argument("task")
-@click.option("-i", "--input", "inputs", multiple=True, metavar="NAME=VALUE", help="Set an input.")
+@input_option
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="Add a Done-when check.")
 @click.option("--may-change", multiple=True, metavar="GLOB", help="May be edited or deleted.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and what would ask; run nothing.")
+@yes_option
 @model_options
 def run(
     cli: Cli,
@@ -36,11 +47,7 @@ def run(
     options = options_for(cli, **flags)
     playbook, values = load_task(task, cli.workspace)
     playbook = intake.amend(playbook, checks, may_change)
-    for pair in inputs:
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise UsageError(f"-i {pair} has no value", fix=f"write -i {pair}=VALUE")
-        values[name] = value
+    values |= _values(inputs)
     if dry_run:
         return _show_plan(cli, playbook, values, options)
     return attend(cli, options, partial(control.start, playbook, values))
@@ -75,13 +82,44 @@ def _show_plan(cli: Cli, playbook: Playbook, values: dict[str, str], options: Op
 @command()
 @run_argument
 @click.option("--answer", metavar="TEXT", help="Reply to the run's question.")
+@click.option("--summary", default="", metavar="TEXT", help="As the host: what you did.")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="As the host: what you wrote.")
+@click.option("--lesson", "lessons", multiple=True, metavar="TEXT", help="As the host: a lesson.")
+@yes_option
 @model_options
-def resume(cli: Cli, run: str | None, answer: str | None, **flags: Any) -> int:
+def resume(
+    cli: Cli,
+    run: str | None,
+    answer: str | None,
+    summary: str,
+    files: tuple[str, ...],
+    lessons: tuple[str, ...],
+    **flags: Any,
+) -> int:
     """Go on with RUN, by default the latest in this project."""
     run_id, options = cli.find_run(run), options_for(cli, **flags)
-    if answer is None:
-        return attend(cli, options, partial(control.resume, run_id))
-    return attend(cli, options, partial(control.answer, run_id, text=answer))
+    if answer is not None:
+        return attend(cli, options, partial(control.answer, run_id, text=answer))
+    news = partial(host.report, summary=summary, files=files, lessons=lessons)
+    return attend(cli, options, partial(control.resume, run_id, news=news))
+
+
+@command()
+@run_argument
+@click.option("--step", "steps", multiple=True, metavar="TEXT", help="A step, in order.")
+@click.option(
+    "--check", "checks", multiple=True, metavar="CMD", help="Fails now, passes once done."
+)
+@click.option("--skill", "skills", multiple=True, metavar="NAME", help="A skill to work with.")
+@click.option("--workflow", metavar="NAME", help="Follow this workflow instead.")
+@input_option
+def plan(
+    cli: Cli, run: str | None, checks: tuple[str, ...], inputs: tuple[str, ...], **given: Any
+) -> int:
+    """Give RUN, which waits for its host, a plan and checks. Do it before any change."""
+    given |= {"checks": [{"claim": c, "command": c} for c in checks], "inputs": _values(inputs)}
+    work = partial(control.resume, cli.find_run(run), news=partial(host.plan, given=given))
+    return attend(cli, options_for(cli), work)
 
 
 @command()

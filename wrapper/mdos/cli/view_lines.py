@@ -27,7 +27,7 @@ def event_lines(event: ev.Event, state: State) -> list[str]:
             return [f"{paint(f'[{event.index + 1}/{len(state.steps)}]', 'running')} {bold(title)}"]
         case ev.StepFinished(skipped=True):
             return [dim("  skipped: its condition does not hold")]
-        case ev.HandedOver(repair=True):
+        case ev.HandedOver() if event.failure:
             return [_note("The script failed, so the step goes to the model.")]
         case ev.Retried(fresh=False):
             return [dim(f"  back to step {event.index + 1}")]

@@ -66,10 +66,11 @@ def request(state: State, criteria: Sequence[str], diff: str, guidance: str) -> 
         f"after: {c.result.after}\n{c.detail[-600:]}"
         for c in state.checks.values()
     )
+    told = [f"The person added: {note.text}" for note in state.notes if note.kind == "told"]
     question = render(
         "review/question",
         task="\n".join(
-            [playbook.brief, *(f"- {step.text or step.title}" for step in written_steps)]
+            [playbook.brief, *(f"- {step.text or step.title}" for step in written_steps), *told]
         ),
         inputs=as_data("inputs", json.dumps(state.variables)) if state.variables else "",
         criteria="\n".join(f"{n}. {text}" for n, text in enumerate(criteria, 1)) or "(none)",

@@ -11,13 +11,17 @@ from mdos.record.messages import Call
 NUDGE_AFTER = 2
 STOP_AFTER = 5
 MAX_IDLE_REPLIES = 3
-_TIMING = re.compile(r"\d+(\.\d+|(:\d\d)+| ?m?s\b)")
+_TIMING = re.compile(r"\b\d{1,9}((\.\d+)? ?(ms|s|secs?|seconds)\b|(:\d\d){2})")
+
+
+def without_timings(output: str) -> str:
+    return _TIMING.sub("", output)
 
 
 def signature(call: Call, outcome: Outcome) -> str:
     """Equal for two calls that asked the same, saw the same and left the files the same."""
     left = (f"{change.path}={change.after}" for change in outcome.changes)
-    return digest(call.name, call.arguments, _TIMING.sub("", outcome.output), *left)
+    return digest(call.name, call.arguments, without_timings(outcome.output), *left)
 
 
 def needs_nudge(conversation: Conversation) -> bool:

@@ -52,6 +52,9 @@ class ChatModel(RemoteModel):
         options = {"model": model, self._limit_name: request.max_tokens, **write_options(request)}
         if self._endpoint.provider == "openrouter" and model.startswith("anthropic/"):
             options["cache_control"] = {"type": "ephemeral"}
+        # Ollama ignores the model's own setting here and uses 1.0, at which small models ramble.
+        if self._endpoint.provider == "ollama" and request.schema:
+            options["temperature"] = 0.2
         messages = b",".join([_encoded(message, self.name) for message in request.messages])
         return b'%s,"messages":[%s]}' % (_compact(options)[:-1], messages)
 

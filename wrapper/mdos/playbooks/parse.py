@@ -74,7 +74,7 @@ def parse_playbook(
         protect=tuple(values.get("protect", ())),
         repair=values.get("repair", False),
         timeout=_seconds(values["timeout"], where, front) if "timeout" in values else None,
-        extra={key: values[key] for key in ("every", "project", *_CAPS) if key in values},
+        extra={key: values[key] for key in ("every", "project", "tools", *_CAPS) if key in values},
     )
 
 

@@ -39,13 +39,17 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Opened(Event):
-    """A process took the run up, at its start or to resume it. `cancel` may signal `pid`."""
+    """A process took the run up, at its start or to resume it.
+
+    `cancel` may signal `pid`. `thread` is the Codex thread that the process ran in.
+    """
 
     model: str = ""
     base_url: str = ""
     sandbox: str = ""
     budget_usd: float | None = None
     pid: int = 0
+    thread: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,9 @@ class StepStarted(Event):
 
 @dataclass(frozen=True)
 class HandedOver(Event):
-    """The current step went to a model or to the host."""
+    """The current step went to a model or to the host. `failure` is its script's, to mend."""
 
-    repair: bool = False
+    failure: str = ""
 
 
 @dataclass(frozen=True)
@@ -219,7 +223,7 @@ class Noted(Event):
     """Something for the receipt.
 
     Kinds: `warning`, `review`, `rollback`, `irreversible`, `false-done`, `cap`, `untrusted`
-    (the run took in pasted or fetched text), and `hint`.
+    (the run took in pasted or fetched text), `host`, `told` and `hint`.
     """
 
     kind: str

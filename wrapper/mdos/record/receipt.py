@@ -25,7 +25,11 @@ def receipt(state: State) -> str:
         "Approvals and rollbacks": [_list(_decisions(state) + _notes(state, "rollback"))],
         "Cannot be undone": [_list(_irreversible(state))],
         "Undone": _undone(state),
-        "Notes": [_list(_notes(state, "warning", "false-done", "cap", "untrusted", "hint"))],
+        "Notes": [
+            _list(
+                _notes(state, "warning", "false-done", "cap", "untrusted", "host", "told", "hint")
+            )
+        ],
         "Run": [_list(_facts(state))],
         "Next": [_list(commands)],
     }
@@ -69,7 +73,7 @@ def _passage(text: str) -> list[str]:
 
 
 def _notes(state: State, *kinds: str) -> list[str]:
-    labels = {"warning": "Warning: ", "hint": "Hint: "}
+    labels = {"warning": "Warning: ", "hint": "Hint: ", "told": "A person said: "}
     return [labels.get(n.kind, "") + prose(n.text, 1000) for n in state.notes if n.kind in kinds]
 
 

@@ -23,6 +23,7 @@ class Attempt:
     handed_over: bool = False
     claimed: bool = False
     feedback: str = ""
+    failure: str = ""
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     cut: dict[str, Outcome] = field(default_factory=dict)
     answers: dict[str, bool] = field(default_factory=dict)
@@ -151,9 +152,9 @@ class State:
             case ev.StepStarted():
                 self.attempt.started = True
             case ev.HandedOver():
-                self.attempt.handed_over = True
+                self.attempt.handed_over, self.attempt.failure = True, event.failure
                 self.model_steps.add(self.cursor)
-                self.repaired.update([self.cursor] if event.repair else [])
+                self.repaired.update([self.cursor] if event.failure else [])
             case ev.Claimed():
                 self.attempt.claimed = self.plan_fixed = True
                 self.claims.append(event)

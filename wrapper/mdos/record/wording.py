@@ -121,7 +121,7 @@ def next_commands(state: State) -> list[tuple[str, str]]:
     elif ended.waiting_for == "answer":
         commands.append((f"resume {run} --answer TEXT", "answers and goes on"))
     elif ended.waiting_for == "budget":
-        commands.append((f"resume {run} --budget USD", "goes on with a new budget"))
+        commands.append((f"resume --budget USD {run}", "goes on with a new budget"))
     elif ended.status not in ("achieved", "unverified") and not ended.cancelled:
         commands.append((f"resume {run}", "goes on"))
     if state.changed().paths:

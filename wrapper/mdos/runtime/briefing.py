@@ -35,11 +35,13 @@ def system(run: Run) -> str:
     return render("work/system", today=date.today(), instructions=text)
 
 
-def opening(run: Run, limit: int = MEMORY_CHARACTERS) -> str:
+def opening(run: Run, limit: int = MEMORY_CHARACTERS, *, host: bool = False) -> str:
     """The user's request: the task with its checks, then the memory and playbooks that fit it."""
     state = run.state
     about = "\n".join([state.playbook.brief, *(step.title for step in state.playbook.steps)])
     found = recall(run.workspace, run.settings, about, budget_chars=min(limit, MEMORY_CHARACTERS))
+    if found.shown:
+        run.emit(ev.Stored("memory.shown", list(found.shown)))
     parts = [task(state), as_data("memory", found.memory) if found.memory else ""]
     if state.planned_by == "default":
         offers = [
@@ -50,7 +52,7 @@ def opening(run: Run, limit: int = MEMORY_CHARACTERS) -> str:
             *(f"- skill {o.name}: {o.description}" for o in found.skills),
         ]
         parts += [render("work/offers", offers="\n".join(offers))] if offers else []
-    if lacks_checks(state):
+    if lacks_checks(state) and not host:
         parts.append(render(f"work/{'plan' if state.planned_by == 'default' else 'checks'}-first"))
     return "\n\n".join(filter(None, parts))
 
@@ -67,13 +69,17 @@ def lacks_checks(state: State) -> bool:
     return not state.playbook.checks and not any(step.checks for step in state.playbook.steps)
 
 
-def step(run: Run, current: Step, failure: str = "") -> str:
-    """The current step, with what the scripted steps before it printed."""
+def step(run: Run, current: Step, failure: str, *, in_full: bool) -> str:
+    """The current step, with what the scripted steps before it printed.
+
+    A model that has seen the step gets only what failed: told it again, it repeats itself.
+    """
     state = run.state
-    if state.attempt.feedback:
-        return render("work/retry", feedback=state.attempt.feedback)
+    retry = render("work/retry", feedback=state.attempt.feedback) if state.attempt.feedback else ""
+    if retry and not in_full:
+        return retry
     if state.planned_by == "default" and state.cursor == 0:
-        return _inputs(state)
+        return f"{_inputs(state)}\n\n{retry}".strip()
     parts = [_inputs(state), _earlier(run)]
     text = current.text or current.title
     parts.append(render("work/step", number=state.cursor + 1, count=len(state.steps), text=text))
@@ -81,8 +87,10 @@ def step(run: Run, current: Step, failure: str = "") -> str:
         parts.append(render("work/step-checks", checks="\n".join(map(_check, current.checks))))
     if failure:
         script = "\n".join(block.text for block in current.of("run"))
-        parts.append(render("work/repair", script=f"```sh\n{script}\n```", output=failure))
-    return "\n\n".join(filter(None, parts))
+        parts.append(
+            render("work/repair", script=f"```sh\n{script}\n```", output=as_data("output", failure))
+        )
+    return "\n\n".join(filter(None, [*parts, retry]))
 
 
 def observation(tool: str, outcome: Outcome, limit: int, log: str) -> str:

@@ -26,8 +26,12 @@ class NoModel(UsageError):
         )
 
 
+def codex_thread() -> str:
+    return os.environ.get("CODEX_THREAD_ID", "")
+
+
 def inside_codex() -> bool:
-    return bool(os.environ.get("CODEX_THREAD_ID"))
+    return bool(codex_thread())
 
 
 def choose(options: Options, settings: Settings, last: ev.Opened) -> tuple[str, str]:

@@ -63,7 +63,9 @@ def feedback(failed: Sequence[ev.Checked]) -> str:
 
 
 def _run(run: Run, key: str, check: Check) -> Outcome:
-    arguments = {"command": check.command}
+    arguments = {"command": check.command} | (
+        {"author": "model"} if check.author == "model" else {}
+    )
     key = f"{key}.{digest(check.command)[:6]}"
     return run.gate.perform(Action(key, "check", "shell", arguments, check.needs))
 

@@ -18,9 +18,10 @@ from mdos.record.files import is_locked, locked
 from mdos.record.journal import SavedJournal
 from mdos.record.paths import program
 from mdos.record.playbook import Playbook
+from mdos.record.pulse import beating
 from mdos.record.state import State
-from mdos.runtime import checks, intake
-from mdos.runtime.calling import Routes, choose
+from mdos.runtime import checks, host, intake
+from mdos.runtime.calling import Routes, choose, codex_thread
 from mdos.runtime.options import Options
 from mdos.runtime.session import Run, assemble, holding
 from mdos.runtime.views import Views
@@ -46,7 +47,7 @@ def start(task: Playbook, inputs: Mapping[str, str], options: Options) -> State:
 
 
 def resume(
-    run_id: str, options: Options, news: Callable[[Run], Sequence[ev.Event]] | None = None
+    run_id: str, options: Options, news: Callable[[Run], Sequence[ev.Event]] = host.report
 ) -> State:
     """Go on with a run. `news` gives what it was waiting for, as events."""
     with taken_up(run_id, options) as run:
@@ -54,7 +55,7 @@ def resume(
         if state.undone or (state.ended and state.ended.cancelled):
             what = "undone" if state.undone else "cancelled"
             raise UsageError(f"run {run_id} was {what}", fix="start a new run")
-        events = [*(news(run) if news else ()), *_second_chance(state)]
+        events = [*news(run), *_second_chance(state)]
         return state if state.status == "achieved" else _drive(run, events)
 
 
@@ -115,8 +116,10 @@ def _opened(
         stack.enter_context(closing(routes))
         journal = SavedJournal(workspace, run_id, first)
         stack.enter_context(closing(journal))
+        for folder in (workspace.state, workspace.logs, workspace.days):
+            folder.mkdir(exist_ok=True)  # before the sandbox, which holds only what exists
         run = stack.enter_context(assemble(options, settings, routes, journal))
-        (workspace.logs / run_id).mkdir(parents=True, exist_ok=True)
+        (workspace.logs / run_id).mkdir(exist_ok=True)
         stack.enter_context(locked(workspace.logs / run_id))
         journal.listeners += filter(None, [Views(workspace, journal), options.on_event])
         if first and options.on_event:
@@ -129,18 +132,21 @@ def _drive(run: Run, news: Sequence[ev.Event] = ()) -> State:
     routes, options = run.models.routes, run.options
     sandbox = run.gate.shell.sandbox.name
     pid = os.getpid() if options.owns_signals else 0
-    run.emit(ev.Opened(routes.name, routes.base_url, sandbox, options.budget_usd, pid), *news)
-    end(run, loop.drive(run))
+    thread = codex_thread() or run.state.opened.thread
+    opened = ev.Opened(routes.name, routes.base_url, sandbox, options.budget_usd, pid, thread)
+    with beating(run.workspace, run.state.run):
+        run.emit(opened, *news)
+        _end(run, loop.drive(run))
     return run.state
 
 
-def end(run: Run, ended: ev.Ended) -> None:
+def _end(run: Run, ended: ev.Ended) -> None:
     """Record how the run ended. On a full disk the caller still learns it."""
     if ended.status == "interrupted":
         run.journal.reload()
     try:
         run.journal.emit(ended, sync=True)
-        after_run(run.workspace, run.state)
+        after_run(run.workspace, run.state, run.journal.events, run.journal.scrub)
     except OSError as error:
         message = f"The run could not be saved: {error}. `{program()} resume` goes on."
         run.state.ended = ev.Ended("error", message)

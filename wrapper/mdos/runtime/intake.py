@@ -20,13 +20,20 @@ VERIFY_OPERATIONS = {"checks": (), "outputs": (), "claims": (), "pins": None, "r
 _RESEARCH = {"research", "investigate", "compare", "survey", "sources", "cite"}
 
 
-def amend(task: Playbook, checks: Sequence[str], may_change: Sequence[str]) -> Playbook:
-    """The task with its --check and --may-change flags. Inside Codex a model typed them."""
+def amend(
+    task: Playbook, checks: Sequence[str], may_change: Sequence[str], *, by_model: bool = False
+) -> Playbook:
+    """The task with its --check and --may-change flags.
+
+    When a model is the caller, as inside Codex, it wrote those and any task that is not a file.
+    """
     checks, may_change = ([g] if isinstance(g, str) else g for g in (checks, may_change))
     if not all(command.strip() for command in checks):
         raise UsageError("--check is empty, so it could never fail", fix="give it a command")
-    author: Author = "model" if inside_codex() else "person"
+    author: Author = "model" if by_model or inside_codex() else "person"
     added = tuple(Check(command.strip(), command, author) for command in checks)
+    if not task.path:
+        task = replace(task, checks=tuple(replace(c, author=author) for c in task.checks))
     return replace(task, checks=task.checks + added, may_change=(*task.may_change, *may_change))
 
 

@@ -11,6 +11,7 @@ from mdos.record.journal import Listener
 from mdos.record.paths import Workspace
 
 if TYPE_CHECKING:
+    from mdos.guards.budget import Allowance, Meter
     from mdos.runtime.session import Run
 
 Operation = Callable[["Run", str, list[str]], None]
@@ -30,8 +31,10 @@ class Options:
     """`model`, `base_url` and `budget_usd` are the flags; `route` stands in for any named model.
 
     `say` gets progress that is not an event. `hidden` are further paths that no action may see.
-    A run with a `parent` works under that run's hold on the project, or in a copy of its own.
-    A process that `owns_signals` may be sent SIGTERM by `cancel`.
+    A run with a `parent` works under that run's hold on the project, or in a copy of its own,
+    and its `payer` is the parent's meter or an allowance from it.
+    A process that `owns_signals` may be sent SIGTERM by `cancel`. `yes` is --yes, which approves
+    a proposed change to a playbook or to memory, and nothing else.
     """
 
     workspace: Workspace
@@ -46,6 +49,8 @@ class Options:
     hidden: tuple[Path, ...] = ()
     parent: str = ""
     owns_signals: bool = False
+    yes: bool = False
+    payer: "Meter | Allowance | None" = None
 
     def __post_init__(self) -> None:
         if self.budget_usd is not None and not 0 <= self.budget_usd < float("inf"):

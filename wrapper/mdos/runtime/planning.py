@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from mdos.guards import bash
+from mdos.memory.records import refuse_if_out
 from mdos.memory.skills import skill_text
 from mdos.playbooks.tasks import find_workflow, merge, resolve_inputs
 from mdos.prompts import render
@@ -31,10 +32,12 @@ def plan(run: Run, given: dict[str, Any]) -> tuple[str, list[ev.Event]]:
             return _adopt(run, given["workflow"], given.get("inputs", {}))
         names = given.get("skills", [])[:MAX_SKILLS]
         skills = [skill_text(run.workspace, run.settings, name) for name in names]
+        refuse_if_out(run.workspace, skills=names)
     except UsageError as error:
         raise Refused(str(error)) from error
     base = state.started.task if free else state.playbook
-    kept = base.checks if free else tuple(c for c in base.checks if c.author == "person")
+    own = state.started.task.checks
+    kept = tuple(check for check in base.checks if check.author == "person" or check in own)
     playbook = replace(base, checks=kept + _checks(given), skills=base.skills + tuple(names))
     steps = tuple(
         Step(one_line(text, 120), text) for text in given.get("steps", ()) if text.strip()
@@ -82,6 +85,7 @@ def _checks(given: dict[str, Any]) -> tuple[Check, ...]:
 
 def _adopt(run: Run, name: str, inputs: dict[str, Any]) -> tuple[str, list[ev.Event]]:
     workflow = find_workflow(run.workspace, name)
+    refuse_if_out(run.workspace, workflow=name)
     check_operations(workflow, run.options.operations)
     if not workflow.steps:
         raise Refused(f"the workflow {name} has no steps")

@@ -1,18 +1,21 @@
 """Assembles a run: its journal, gate, guards and models, held for as long as it works."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from mdos.guards.budget import Meter
 from mdos.guards.effects import Effects
 from mdos.guards.protected import Protected
 from mdos.guards.ruling import Ruling
-from mdos.guards.sandbox import Fence, open_sandbox
+from mdos.guards.sandbox import Fence, open_sandbox, secret_paths
 from mdos.guards.snapshots.project import Project
-from mdos.memory.skills import skill_folders
+from mdos.memory.skills import known_paths, load_skill, skill_folders
 from mdos.playbooks.settings import Settings
 from mdos.record import events as ev
 from mdos.record.files import locked
@@ -28,6 +31,8 @@ from mdos.tools.gate import Gate
 from mdos.tools.output import Outputs
 from mdos.tools.registry import Registry, Tool
 from mdos.tools.shell import Shell
+
+OWN_TOOLS = {"shell", "read", "write", "edit", "fetch", "search"}
 
 
 @dataclass
@@ -80,7 +85,7 @@ def assemble(
         workspace=workspace,
         writable=tuple((root / os.path.expanduser(path)).resolve() for path in settings.writable),
         read_only=tuple(protected.paths),
-        hidden=tuple(Path(path).resolve() for path in options.hidden),
+        hidden=(*secret_paths(), *(Path(path).resolve() for path in options.hidden)),
         network=settings.network,
         env=settings.env,
     )
@@ -97,8 +102,31 @@ def assemble(
             shell,
             *(t(fence, protected, sandbox.temp) for t in (Read, Write, Edit)),
         ]
-        registry = Registry(tools, settings.tools)
+        registry = Registry(tools, _tool_limits(workspace, settings, journal))
         consent, outputs = Consent(workspace, journal), Outputs(workspace, journal)
         gate = Gate(journal, registry, shell, project, effects, consent, outputs)
         meter = Meter(journal)
         yield Run(options, settings, journal, gate, meter, Caller(routes, journal, meter.attempt))
+
+
+def _tool_limits(
+    workspace: Workspace, settings: Settings, journal: Journal
+) -> Callable[[], list[Sequence[str]]]:
+    """A `tools` key in TOOLS.md, SOUL.md, the playbook or its skills. Each can only narrow."""
+
+    @cache
+    def of_files(skills: tuple[str, ...]) -> list[Any]:
+        paths = [workspace.soul, *(known_paths(workspace, skills) if skills else ())]
+        found = (load_skill(workspace.root / path).values.get("tools") for path in paths)
+        return [re.split(r"[,\s]+", names) if isinstance(names, str) else names for names in found]
+
+    def limits() -> list[Sequence[str]]:
+        playbook = journal.state.playbook
+        # Other agents' skills have a `tools` key too, with names that mean nothing here.
+        ours = [
+            names for names in of_files(playbook.skills) if set(map(str, names or ())) & OWN_TOOLS
+        ]
+        lists = [settings.tools, playbook.extra.get("tools"), *ours]
+        return [names for names in lists if isinstance(names, list | tuple)]
+
+    return limits

@@ -12,9 +12,11 @@ from mdos.prompts import as_data, render
 from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Outcome
 from mdos.record.errors import Waiting
+from mdos.record.files import digest
 from mdos.record.journal import public_path
 from mdos.record.messages import Call, Message
-from mdos.runtime import briefing, planning
+from mdos.record.playbook import Step
+from mdos.runtime import briefing, inbox, planning
 from mdos.runtime.blocks import reaches_out
 from mdos.runtime.session import Run
 from mdos.tools.consent import key_for
@@ -23,8 +25,10 @@ from mdos.tools.registry import Refused
 ASKED_FOR_CHECKS = "asked_for_checks"
 
 
-def hand_over(run: Run, text: str) -> list[ev.Event]:
+def hand_over(run: Run, step: Step, failure: str) -> list[ev.Event]:
     """The messages that give the model a step, which for its first are the whole opening."""
+    told = briefing.step(run, step, failure, in_full=not run.state.conversation.messages)
+    text = f"{planning.weakness(run)}\n\n{told}".strip()
     if run.state.conversation.messages:
         return [run.said(text)] if text else []
     limit = window.observation_limit(run.models.worker.current.window)
@@ -34,6 +38,7 @@ def hand_over(run: Run, text: str) -> list[ev.Event]:
 
 def think(run: Run) -> None:
     """Ask the model for its next action."""
+    inbox.deliver(run)
     reply = _ask(run)
     if not reply.message.calls:
         run.emit(run.said(render("work/truncated" if reply.truncated else "work/no-call")))
@@ -121,6 +126,8 @@ def _steer(run: Run, tool: str, given: dict[str, Any]) -> tuple[str, list[ev.Eve
     if tool == "plan":
         return planning.plan(run, given)
     if tool == "done":
+        if inbox.unread(run):
+            raise Refused(render("work/unread"))
         files = tuple(file for file in given.get("files", ()) if file.strip() and "\0" not in file)
         return render("work/checking"), [ev.Claimed(given["summary"], files)]
     if tool == "remember":
@@ -132,7 +139,7 @@ def _steer(run: Run, tool: str, given: dict[str, Any]) -> tuple[str, list[ev.Eve
 
 def lesson(run: Run, kind: str, statement: str) -> ev.Stored:
     entry = {"type": kind, "statement": run.journal.scrub(statement)}
-    return ev.Stored(f"remember.{len(run.journal.events)}", entry)
+    return ev.Stored(f"remember.{digest(statement)}", entry)
 
 
 def _from_project(run: Run, path: str) -> str:

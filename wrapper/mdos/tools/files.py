@@ -31,17 +31,18 @@ class FileTool:
             path = Path(os.path.realpath(self.fence.project / os.path.expanduser(given)))
         except ValueError as error:
             raise Refused(f"{given!r} is not a path") from error
-        inside = any(path.is_relative_to(folder) for folder in within)
-        hidden = [*self.fence.hidden, *self.fence.workspace.vaults]
-        # A hidden folder that holds the project, as a trial's may, does not hide the project.
-        if not inside or any(path.is_relative_to(p) and not self._holds(p) for p in hidden):
+        # The deepest folder decides: a hidden one may hold the project, or a folder of skills.
+        hidden = (*self.fence.hidden, *self.fence.workspace.vaults)
+        if _depth(path, within) <= _depth(path, hidden):
             raise Refused(f"{given} is outside the project, {self.fence.project}")
         if os.path.exists(path) and not (path.is_file() or path.is_dir()):
             raise Refused(f"{given} is not a regular file")
         return path
 
-    def _holds(self, folder: Path) -> bool:
-        return self.fence.project.is_relative_to(folder)
+
+def _depth(path: Path, folders: tuple[Path, ...]) -> int:
+    """How deep the deepest of `folders` that holds `path` is; 0 if none does."""
+    return max((len(f.parts) for f in folders if path.is_relative_to(f)), default=0)
 
 
 class Read(FileTool):
@@ -116,6 +117,8 @@ class Edit(Write):
 
     def content(self, action: Action, path: Path) -> bytes:
         """The file with one passage replaced, and every other byte as it was."""
+        if not path.exists():
+            raise Refused(f"{action.arguments['path']} does not exist. Use `write` to create it")
         if path.stat().st_size > MAX_EDIT_BYTES:
             raise Refused("the file is too large to edit. Use a command")
         data = path.read_bytes()
@@ -127,7 +130,10 @@ class Edit(Write):
             old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
         if not old or text.count(old) != 1:
             found = text.count(old) if old else 0
-            raise Refused(f"`old` must occur exactly once, and occurs {found} times. Read the file")
+            raise Refused(
+                f"`old` must occur exactly once, and occurs {found} times. "
+                "Copy it exactly from the file, or `write` the whole file"
+            )
         return text.replace(old, new).encode(encoding, errors)
 
 

@@ -54,6 +54,22 @@ class Gate:
             raise
         return self._settle(action, ruling, result, began)
 
+    def recover(self) -> None:
+        """Snapshot a new run's project, or settle the action that an old one left open."""
+        changes, action = self.project.take_up(), self.journal.state.open_action
+        if action and action.actor == "host":
+            refs = (action.arguments["refs"], self.project.refs)
+            events = _consequences(action, Ruling(), changes, git.moved_refs(*refs))
+            if harm := self.effects.harm(changes, refs):
+                files = ", ".join(first(harm.files, 8))
+                events.append(
+                    ev.Noted("warning", f"The host's step stands, but {harm.reason}: {files}")
+                )
+            outcome = Outcome(0, changes=tuple(changes), touched=self.project.rewritten())
+            self.journal.emit(*events, ev.ActionFinished(outcome))
+        elif action:
+            self.journal.emit(ev.ActionFinished(Outcome(None, changes=tuple(changes)), cut=True))
+
     def record(self, action: Action, outcome: Outcome) -> Outcome:
         """Journal an action that touched nothing."""
         self.journal.emit(ev.ActionStarted(action), ev.ActionFinished(outcome))

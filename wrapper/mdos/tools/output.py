@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mdos.record.files import write_atomic
-from mdos.record.journal import Journal
+from mdos.record.journal import Journal, SavedJournal
 from mdos.record.paths import Workspace
 
 JOURNAL_CHARACTERS = 24_000
@@ -34,6 +34,8 @@ class Outputs:
         text = data.decode(errors="replace")
         if len(text) <= self.limit and "\ufffd" not in text:
             return text, ""
+        if not isinstance(self.journal, SavedJournal):
+            return clip(text, JOURNAL_CHARACTERS), ""
         log = f"LOGS/{self.journal.state.run}/output/{len(self.journal.events)}.txt"
         write_atomic(self.workspace.root / log, data)
         return clip(text, JOURNAL_CHARACTERS, log), log

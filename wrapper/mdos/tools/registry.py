@@ -1,7 +1,7 @@
 """The model's tools: the one place from which their descriptions and validation come."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mdos.guards.ruling import Ruling
@@ -65,16 +65,21 @@ DONE = spec("done", {"summary": TEXT}, files=TEXTS)
 
 
 class Registry:
-    """`allowed` is the `tools` setting. Without `plan` and `done` no run could end well."""
+    """`limits` are the lists of allowed tools that apply. `plan` and `done` are always there."""
 
-    def __init__(self, tools: Sequence[Tool], allowed: Sequence[str] | None) -> None:
+    def __init__(self, tools: Sequence[Tool], limits: Callable[[], list[Sequence[str]]]) -> None:
         self.tools = {tool.spec.name: tool for tool in tools}
-        self.specs = tuple(
-            offered
-            for offered in (PLAN, *(tool.spec for tool in tools), REMEMBER, ASK, DONE)
-            if allowed is None or offered in (PLAN, DONE) or _is_listed(offered.name, allowed)
-        )
+        self._limits = limits
         self._validators: dict[str, Validator] = {}
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        limits = self._limits()
+        return tuple(
+            offered
+            for offered in (PLAN, *(tool.spec for tool in self.tools.values()), REMEMBER, ASK, DONE)
+            if offered in (PLAN, DONE) or all(_is_listed(offered.name, names) for names in limits)
+        )
 
     def validate(self, call: Call) -> dict[str, Any]:
         """The call's arguments. Raises Refused with what is wrong."""

@@ -1,5 +1,6 @@
 """`shell`: a model's commands, a playbook's blocks, checks and probes alike."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -23,6 +24,8 @@ class Shell:
         self, sandbox: Sandbox, journal: Journal, policy: Callable[[Action], Ruling]
     ) -> None:
         self.sandbox, self.journal, self.policy = sandbox, journal, policy
+        self._own = {"MDOS_RUN": journal.state.run, "MDOS_PYTHON": sys.executable}
+        self._own["MDOS_WORKSPACE"] = str(sandbox.fence.workspace.root)
         self._vars = sandbox.temp / "mdos-vars"
 
     def rule(self, action: Action) -> Ruling:
@@ -32,7 +35,7 @@ class Shell:
 
     def run(self, action: Action, grants: Grants) -> Finished:
         command, state = action.arguments["command"], self.journal.state
-        variables = dict(state.variables)
+        variables = dict(state.variables) | (self._own if action.actor != "model" else {})
         timeout = state.playbook.timeout or BLOCK_TIMEOUT
         if action.actor == "model":
             text = script.prepare(command, "model")

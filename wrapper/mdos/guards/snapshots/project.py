@@ -7,15 +7,17 @@ from pathlib import Path
 
 from mdos.guards import git
 from mdos.guards.protected import Protected
+from mdos.guards.snapshots import prune
 from mdos.guards.snapshots.restore import Restored, restore
 from mdos.guards.snapshots.store import LINKED, UNKEPT, Store
 from mdos.guards.snapshots.tracker import Tracker, differences
 from mdos.record import events as ev
-from mdos.record.actions import Change
+from mdos.record.actions import Action, Change
 from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_file, size_of
 from mdos.record.journal import Journal, public_path
 from mdos.record.paths import Workspace
 from mdos.record.presence import announce, had_company
+from mdos.record.pulse import surely_dead_by
 from mdos.record.wording import first
 
 
@@ -51,6 +53,8 @@ class Project:
         self.store = open_store(workspace)
         self.refs: git.Refs = {}
         self._looked = 0.0
+        self._dead_by = surely_dead_by(workspace, journal.state.run)
+        self._share = prune.share(self.store.vault)
         # The wrapper rewrites these itself after every action.
         unwatched = [
             public_path(workspace, journal.state.run),
@@ -75,14 +79,37 @@ class Project:
             self.journal.emit(ev.Snapshotted(self.store.save(manifest), left_out))
             return []
         changes = differences(last_seen(self.store, self.journal.events), manifest)
+        action = state.open_action
+        if action and action.actor != "host" and not self.fenced:
+            self.put_back({c.path: c.before for c in changes if self._is_record(c) and not c.after})
         changes = [change for change in changes if not self._is_record(change)]
-        theirs = [
-            change
-            for change in changes
-            if not state.open_action or (self._kind(change) and (change.after or self.fenced))
-        ]
+        mine = [change for change in changes if action and self._may_be_from(action, change)]
+        theirs = sorted(set(changes) - set(mine), key=lambda change: change.path)
         self._drifted(theirs)
-        return sorted(set(changes) - set(theirs), key=lambda change: change.path)
+        if action and (edited := [c.path for c in theirs if self._kind(c) and not in_git(c.path)]):
+            names = ", ".join(first(edited, 8))
+            self.journal.emit(ev.Noted("warning", f"Protected files changed mid-step: {names}"))
+        return mine
+
+    def _may_be_from(self, action: Action, change: Change) -> bool:
+        """Whether an action that was left open can have made a change found since."""
+        if self._kind(change) and (change.after or self.fenced):
+            return False
+        if action.actor == "host" or not is_file(change.after):
+            return True
+        return os.lstat(self.root / change.path).st_ctime <= self._dead_by
+
+    def rewritten(self) -> tuple[str, ...]:
+        """Files saved with their old content while a host held the step."""
+        since = next(e.at for e in reversed(self.journal.events) if isinstance(e, ev.ActionStarted))
+        claims = self.journal.state.claims
+        named = [os.path.relpath(self.root / f, self.root) for claim in claims for f in claim.files]
+        present = (path for path in named if is_file(self.tracker.manifest.get(path)))
+        return tuple(path for path in present if os.lstat(self.root / path).st_ctime >= since)
+
+    def files_under(self, path: str) -> list[str]:
+        """The files at or below a path, without git's own."""
+        return [found for found in self.tracker.below(path) if not in_git(found) or in_git(path)]
 
     def notice_drift(self) -> None:
         """Put down whatever changed since the last action as someone else's."""
@@ -135,6 +162,8 @@ class Project:
 
     def close(self) -> None:
         self.tracker.close()
+        os.close(self._share)
+        prune.prune(self.store.vault)
 
     def _kind(self, change: Change) -> str | None:
         return self.protected.kind_of(f"{self.root}/{change.path}")

@@ -4,14 +4,14 @@ import json
 import os
 import stat
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mdos.guards.snapshots.store import FORMAT, LINKED, Store
 from mdos.record.actions import Change
-from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_folder
+from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_file, is_folder
 from mdos.record.files import digest, write_atomic
 
 if TYPE_CHECKING:
@@ -70,6 +70,13 @@ class Tracker:
         changes = [Change(p, was, self.manifest.get(p)) for p, was in sorted(self._before.items())]
         self._before = {}
         return [change for change in changes if change.before != change.after]
+
+    def below(self, path: str) -> Iterator[str]:
+        """The files and links at or under `path`; "" is the root."""
+        if is_file(self.manifest.get(path)):
+            yield path
+        for child in sorted(self._children.get(path, ())):
+            yield from self.below(child)
 
     def close(self) -> None:
         if self._watcher:

@@ -1,0 +1,67 @@
+"""The commands that act on a run without going on with it: cancel, verify, undo and replay."""
+
+from dataclasses import asdict
+
+from mdos.cli.attend import options_for
+from mdos.cli.common import Cli, command, run_argument
+from mdos.record.wording import count, first, lines_of, name, one_line
+
+
+@command()
+@run_argument
+def cancel(cli: Cli, run: str | None) -> None:
+    """End RUN for good, stopping it if it is working. Its changes stay until you undo them."""
+    from mdos.runtime.cancel import cancel
+
+    cli.report(cancel(cli.find_run(run), options_for(cli)))
+
+
+@command()
+@run_argument
+def verify(cli: Cli, run: str | None) -> int:
+    """Run RUN's Done-when checks again, on the project as it is now."""
+    from mdos.runtime.recheck import recheck
+
+    return cli.report(recheck(cli.find_run(run), options_for(cli)))
+
+
+@command()
+@run_argument
+def undo(cli: Cli, run: str | None) -> int:
+    """Put back the files that RUN changed. Exits 1 if some had to be left as they are."""
+    from mdos.runtime.undo import undo
+
+    state = undo(cli.find_run(run), options_for(cli))
+    assert state.undone
+    restored, conflicts = state.undone.restored, state.undone.conflicts
+    lines = [f"Undid run {state.run}: {count(len(restored), 'file')} put back."]
+    lines += [f"  {name(path)}" for path in first(restored, 20)]
+    lines += [f"Conflict: {name(path)} is left as it is: {why}." for path, why in conflicts.items()]
+    if any(ref.before != ref.after for ref in state.refs.values()):
+        lines.append("The run moved git refs, which stay where they are. Its receipt lists them.")
+    lines += [
+        one_line(n.text, 900) for n in state.notes[-1:] if n.text.startswith("Undo displaced")
+    ]
+    data = {"message": "\n".join(lines), "restored": restored, "conflicts": conflicts}
+    cli.show(state.result().to_json() | data, "\n".join(lines))
+    return 1 if conflicts else 0
+
+
+@command()
+@run_argument
+def replay(cli: Cli, run: str | None) -> int:
+    """Do RUN's actions again in a scratch copy, with no model. Exits 1 at the first difference."""
+    from mdos.forge.replay import replay
+
+    run_id = cli.find_run(run)
+    result = replay(run_id, options_for(cli))
+    if found := result.difference:
+        lines = [f"Action {found.number} differs in its {found.kind}: {one_line(found.action)}"]
+        lines += lines_of(found.detail)
+    else:
+        lines = [f"No difference in {count(result.actions, 'action')}."]
+    lines += [f"Taken from the record, not run: {one_line(label)}" for label in result.copied]
+    message = "\n".join(lines)
+    data = {"format": 1, "run": run_id, "same": not found, "message": message, "model_calls": 0}
+    cli.show(data | asdict(result), message)
+    return 1 if found else 0

@@ -1,0 +1,48 @@
+"""`tell`: a person's message to a run, which its model gets before its next action."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mdos.prompts import render
+from mdos.record import events as ev
+from mdos.record import runs
+from mdos.record.errors import UsageError
+from mdos.record.files import write_atomic
+from mdos.record.journal import spare_path
+from mdos.record.paths import Workspace
+
+if TYPE_CHECKING:
+    from mdos.runtime.session import Run
+
+
+def _folder(workspace: Workspace, run_id: str) -> Path:
+    """In the vault, so that no command can speak as the person."""
+    return spare_path(workspace.vault, workspace, run_id).with_suffix(".inbox")
+
+
+def tell(workspace: Workspace, run_id: str, text: str) -> None:
+    state = runs.load(workspace, run_id)
+    if state.status in ("achieved", "not-achieved", "unverified"):
+        raise UsageError(f"run {run_id} has ended, {state.status}", fix="start a new run")
+    if not text.strip():
+        raise UsageError("the message is empty")
+    write_atomic(_folder(workspace, run_id) / f"{time.time_ns()}", text)
+
+
+def unread(run: "Run") -> list[Path]:
+    folder = _folder(run.workspace, run.state.run)
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [folder / n for n in names if n.isdecimal() and f"told.{n}" not in run.state.stored]
+
+
+def deliver(run: "Run") -> list[ev.Said]:
+    """Add the unread messages to the conversation, and return them."""
+    delivered = []
+    for path in unread(run):
+        text = path.read_text(errors="replace")
+        delivered.append(run.said(render("work/told", text=text)))
+        heard = [] if run.models.routes.is_host else delivered[-1:]
+        run.emit(ev.Stored(f"told.{path.name}", text), ev.Noted("told", text), *heard)
+    return delivered
