@@ -149,7 +149,7 @@ def _read_case(
 
     name, prose = plain(heading.text.lstrip("#")).rstrip(":"), _without(source, kinds)
     for row in prose.prose():
-        label = words_of(source.rows[row].partition(":")[0]) if heading.end <= row < end else ""
+        label = words_of(prose.rows[row].partition(":")[0]) if heading.end <= row < end else ""
         if label in _FOR_THE_GRADER:
             fix = f"remove the label, and put what follows in a `{_FOR_THE_GRADER[label]}` block"
             raise source.error(row, "the trial would read this as part of its task", fix)
