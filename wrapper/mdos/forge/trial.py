@@ -1,6 +1,5 @@
 """One trial: one case, with one text of a playbook, through the real loop in a fresh copy."""
 
-import json
 import time
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from mdos.forge import trial_grading as grading
 from mdos.forge.cases import Case
 from mdos.forge.trial_copy import Copy, Files, fresh_copy
 from mdos.guards.budget import Allowance
-from mdos.playbooks.settings import Settings, load_settings
+from mdos.playbooks.settings import load_settings
 from mdos.playbooks.tasks import find_workflow, merge
 from mdos.prompts import render
 from mdos.record import events as ev
@@ -37,7 +36,7 @@ class Trial:
     """All that a trial needs but a key, which the machine that runs it supplies.
 
     `text` replaces the playbook at `place` in the frozen `files`; with None, the case is only set
-    up and graded. `tools` can narrow the workspace's list. `allowance` is prepaid.
+    up and graded. Its `tools` key can only narrow the workspace's list. `allowance` is prepaid.
     """
 
     case: Case
@@ -45,7 +44,6 @@ class Trial:
     place: str
     text: str | None
     files: Files
-    tools: tuple[str, ...] | None = None
     model: str = ""
     base_url: str = ""
     hidden: tuple[str, ...] = ()
@@ -93,19 +91,8 @@ def run_trial(trial: Trial) -> TrialResult:
             if trial.text is None:
                 result = TrialResult(trial.case.name, **vars(grader.grade()))
             else:
-                write_atomic(copy.workspace.tools, _narrowed(copy, settings, trial.tools))
                 result = _Attempt(trial, copy).run(trial.text, grader)
     return replace(result, seconds=round(time.monotonic() - began, 3))
-
-
-def _narrowed(copy: Copy, settings: Settings, tools: tuple[str, ...] | None) -> str:
-    text = copy.workspace.tools.read_text(encoding="utf-8")
-    if tools is None:
-        return text
-    kept = [name for name in tools if settings.tools is None or name in settings.tools]
-    front, _, body = text.partition("\n---\n")
-    lines = [line for line in front.split("\n") if not line.startswith("tools:")]
-    return "\n".join([*lines, f"tools: {json.dumps(['done', *kept])}", "---", body])
 
 
 @dataclass

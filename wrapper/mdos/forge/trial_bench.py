@@ -104,17 +104,16 @@ def admit(
 class Wanted:
     """A trial to be had. Those that differ only in `attempt` are independent repeats.
 
-    A `text` of None does no work. `tools` narrows the workspace's list.
+    A `text` of None does no work.
     """
 
     case: Case
     text: str | None
     attempt: int | str = 0
-    tools: tuple[str, ...] | None = None
 
     @property
     def key(self) -> str:
-        return digest(self.case.id, self.case.name, ascii((self.text, self.attempt, self.tools)))
+        return digest(self.case.id, self.case.name, ascii((self.text, self.attempt)))
 
 
 class Bench:
@@ -153,15 +152,9 @@ class Bench:
             parent=run.state.run,
         )
 
-    def trials(
-        self,
-        text: str,
-        cases: Sequence[Case],
-        repeats: int = 1,
-        tools: tuple[str, ...] | None = None,
-    ) -> list[TrialResult]:
+    def trials(self, text: str, cases: Sequence[Case], repeats: int = 1) -> list[TrialResult]:
         """`repeats` trials of each case with one text, case by case."""
-        return self.results([Wanted(c, text, n, tools) for c in cases for n in range(repeats)])
+        return self.results([Wanted(c, text, n) for c in cases for n in range(repeats)])
 
     def idle_passes(self, cases: Sequence[Case]) -> list[Case]:
         """The cases whose checks pass with no work. Raises UsageError if a setup fails."""
@@ -210,7 +203,7 @@ class Bench:
         def jobs() -> Iterator[Trial]:
             while queue:
                 one, blank, held = queue[0], self._blank, ExitStack()
-                trial, loan = replace(blank, case=one.case, text=one.text, tools=one.tools), None
+                trial, loan = replace(blank, case=one.case, text=one.text), None
                 try:
                     self.run.meter.check()
                     if one.text is not None and blank.model:
