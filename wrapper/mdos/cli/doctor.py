@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from mdos.cli.common import Cli, command
+from mdos.guards.sandbox.choose import ORDER, choose, examine
 from mdos.models.choose import default_model, open_model
 from mdos.playbooks.lint import lint_paths
 from mdos.playbooks.settings import load_keys, load_settings
@@ -79,6 +80,17 @@ def _model(cli: Cli) -> Row:
     return Row(f"{name} (not called)")
 
 
+def _sandbox(cli: Cli) -> Row:
+    setting = load_settings(cli.workspace).sandbox
+    name = choose(setting)
+    if name == "off":
+        return Row("off, so commands can reach all that you can", "warn", "set `sandbox: auto`")
+    if setting != "auto" or name == ORDER[0]:
+        return Row(name)
+    problem, fix = examine(ORDER[0])
+    return Row(f"{name}, as {ORDER[0]} cannot be used: {problem}", "warn", fix)
+
+
 def _fts5(cli: Cli) -> Row:
     fix = "use a Python whose SQLite has FTS5, such as one from python.org or uv"
     try:
@@ -108,6 +120,7 @@ EXAMS: dict[str, Callable[[Cli], Row]] = {
     "settings": _settings,
     "playbooks": _playbooks,
     "model": _model,
+    "sandbox": _sandbox,
     "SQLite FTS5": _fts5,
     "state folder": _state_folder,
 }

@@ -43,6 +43,29 @@ _UNATTENDED = {
     "PYTHONUNBUFFERED": "1",  # Keeps Python's stdout in order with its stderr.
 }
 
+PROXIES = tuple(
+    spell(f"{kind}_proxy")
+    for kind in ("http", "https", "all", "no")
+    for spell in (str.lower, str.upper)
+)
+# The tools that do not follow XDG_CACHE_HOME, or not on macOS, or that the user may have moved.
+_CACHES = {
+    "XDG_CACHE_HOME": "",
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "GOCACHE": "go-build",
+    "CCACHE_DIR": "ccache",
+    "CCACHE_TEMPDIR": "ccache/tmp",
+    "MPLCONFIGDIR": "matplotlib",
+}
+
+
+def cache_variables(cache: Path) -> dict[str, str]:
+    return {name: f"{cache}/{folder}".rstrip("/") for name, folder in _CACHES.items()}
+
 
 def environment(project: Path, temp: Path, named: Iterable[str]) -> dict[str, str]:
     """The well-known harmless variables of this process, and those `named`."""

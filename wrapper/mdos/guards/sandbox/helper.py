@@ -1,8 +1,8 @@
 """The process that starts a run's commands, and ends all that they leave behind.
 
-It is run as a script, with `python -I -S`, and imports nothing of mdos. Requests come on stdin
-and replies go to stdout, as pipes: Codex's sandbox denies sockets. When stdin closes, as it does
-however the wrapper dies, it ends the command, removes the temporary folder and exits.
+It is run as a script, with `python -I -S`, and imports only its neighbours. Its set-up and
+then requests come on stdin, and replies go to stdout, as pipes: Codex's sandbox denies sockets.
+When stdin closes, as it does however the wrapper dies, it ends the command and exits.
 """
 
 import marshal
@@ -16,10 +16,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from mdos.guards.sandbox.landlock import Confinement
+
 KEPT = 4 * 1024 * 1024  # Bytes kept from each end of a command's output.
 _LINGER = 0.05  # Seconds for a `> >(tee log)` to write its last lines after the shell exits.
 _PATIENCE = 5.0  # Seconds to wait for a process that cannot be killed, such as one under sudo.
-_PR_SET_CHILD_SUBREAPER = 36
+ABANDONED = 3  # The exit code when stdin closed unannounced.
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+_DEFAULTED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT)
 
 # Bash holds still until its stdin closes, by when the wrapper knows its id. The script comes
 # on descriptor 3, since an argument is limited in size and would be matched by `pgrep -f`.
@@ -130,23 +134,37 @@ def _script_file(script: bytes, temp: str) -> int:
     return descriptor
 
 
-def _start(request: "dict[str, Any]", temp: str, sink: int) -> int:
+def _spawn(request: "dict[str, Any]", files: tuple[int, ...], fence: "Confinement | None") -> int:
+    """Start bash in a group of its own, with `files` as its first descriptors."""
+    command = (request["bash"], ["bash", "--norc", "-c", _START], request["env"])
+    if not fence:
+        moves = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(files)]
+        return os.posix_spawn(
+            *command, file_actions=moves, setpgroup=0, setsigmask=(), setsigdef=_DEFAULTED
+        )
+    fence.prepare()
+    if shell := os.fork():
+        return shell
+    try:
+        os.setpgid(0, 0)
+        for target, source in enumerate(files):
+            os.dup2(source, target)
+        for number in _DEFAULTED:
+            signal.signal(number, signal.SIG_DFL)
+        fence.enter()
+        os.execve(*command)
+    except (OSError, ValueError) as error:
+        os.write(files[1], f"bash could not start: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(126)
+
+
+def _start(request: "dict[str, Any]", temp: str, sink: int, fence: "Confinement | None") -> int:
     os.chdir(request["folder"])
     script = _script_file(request["script"], temp)
     held, release = os.pipe()
     try:
-        shell = os.posix_spawn(
-            request["bash"],
-            ["bash", "--norc", "-c", _START],
-            request["env"],
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, source, target)
-                for target, source in enumerate((held, sink, sink, script))
-            ],
-            setpgroup=0,
-            setsigmask=(),
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT),
-        )
+        shell = _spawn(request, (held, sink, sink, script), fence)
         try:
             send(1, shell)
         except BrokenPipeError:
@@ -178,12 +196,12 @@ def _wait(shell: int, output: _Output, timeout: float, signals: int) -> int | No
     return None
 
 
-def _run(request: "dict[str, Any]", temp: str, signals: int) -> None:
+def _run(request: "dict[str, Any]", temp: str, signals: int, fence: "Confinement | None") -> None:
     """Reply with the shell's id and then its result, or with why it could not start."""
     source, sink = os.pipe()
     try:
         try:
-            shell = _start(request, temp, sink)
+            shell = _start(request, temp, sink, fence)
         except (OSError, ValueError) as error:
             send(1, str(error))
             return
@@ -200,25 +218,58 @@ def _run(request: "dict[str, Any]", temp: str, signals: int) -> None:
         os.close(source)
 
 
-def _serve(temp: str) -> None:
-    if sys.platform == "linux":
-        import ctypes
+def _offer_listeners(channel: int, ports: frozenset[int]) -> None:
+    """Listen on the sandbox's own loopback, and hand the listeners to the wrapper's bridge."""
+    import socket
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.set_inheritable(channel, False)
+    bridge = socket.socket(fileno=channel)
+    for port in ports:
+        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+            try:
+                with socket.create_server((host, port), family=family) as listener:
+                    socket.send_fds(bridge, [b"."], [listener.fileno()])
+            except OSError:  # There is no IPv6, or the port is for root alone.
+                continue
+    bridge.detach()
+
+
+def _confinement(arguments: "tuple[Any, ...]") -> "Confinement":
+    # Bare stand-ins for the packages, whose own imports are slow.
+    for name in ("mdos", "mdos.guards", "mdos.guards.sandbox"):
+        sys.modules[name] = type(sys)(name)
+        sys.modules[name].__path__ = [os.path.dirname(__file__)]
+    from mdos.guards.sandbox.landlock import Confinement
+
+    return Confinement(*arguments)
+
+
+def _serve() -> None:
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    is_init = os.getpid() == 1  # Then a signal with no handler cannot reach it from inside.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(1))
-    try:
-        while True:
-            _run(receive(0), temp, signals)
-    except (EOFError, BrokenPipeError):
-        remove = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
-        os.execve("/bin/sh", ["sh", "-c", remove, temp], {"PATH": os.defpath})
+        signal.signal(number, signal.SIG_DFL if is_init else lambda *_: sys.exit(1))
+    if sys.platform == "linux":
+        import ctypes
+
+        # Commands must not reach its pipes through /proc/1, or they could forge replies.
+        option = (_PR_SET_DUMPABLE, 0) if is_init else (_PR_SET_CHILD_SUBREAPER, 1)
+        ctypes.CDLL(None).prctl(*option, 0, 0, 0)
+    setup = receive(0)
+    if "bridge" in setup:
+        _offer_listeners(*setup["bridge"])
+    fence = _confinement(setup["landlock"]) if "landlock" in setup else None
+    while request := receive(0):
+        _run(request, setup["temp"], signals, fence)
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    try:
+        _serve()
+    except (EOFError, BrokenPipeError):
+        os._exit(ABANDONED)
+    os._exit(0)

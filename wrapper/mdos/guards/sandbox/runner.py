@@ -1,29 +1,31 @@
-"""The wrapper's side of running commands: it keeps one helper process, and talks to it."""
+"""Runs a run's commands: it keeps one helper in the sandbox, and renews it when it goes stale."""
 
 import os
-import select
 import shutil
-import subprocess
-import sys
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mdos.guards.bash import find_bash
-from mdos.guards.sandbox import helper
-from mdos.guards.sandbox.environment import environment
+from mdos.guards.sandbox import bubblewrap
+from mdos.guards.sandbox.choose import choose
+from mdos.guards.sandbox.environment import PROXIES, cache_variables, environment
 from mdos.guards.sandbox.fence import Fence, Finished, Grants
+from mdos.guards.sandbox.layout import Planner, bound_sockets
+from mdos.guards.sandbox.process import Helper, NotStarted
 from mdos.record.errors import MdosError
+from mdos.record.files import digest
+from mdos.record.paths import can_write, user_cache
 
-_GRACE = 15.0  # Seconds beyond a command's timeout after which the helper is taken to be stuck.
 _LONGEST = 365 * 86400.0  # select() refuses an endless timeout.
+_STARTS = 3  # A path can vanish between being listed and being mounted.
 
 
 def open_sandbox(fence: Fence, mode: str) -> "Sandbox":
     """The sandbox for a run, by the `sandbox` setting. It starts up in the background."""
-    return Sandbox(fence, "off" if mode == "off" else "none")
+    return Sandbox(fence, choose(mode))
 
 
 class Sandbox:
@@ -33,13 +35,23 @@ class Sandbox:
     whether the fence's read-only paths are out of their reach.
     """
 
-    holds_read_only = False
-
     def __init__(self, fence: Fence, name: str) -> None:
-        self.fence = fence
-        self.name = name
+        self.fence, self.name = fence, name
         self.temp = _make_temp(fence.project)
-        self._helper: _Helper | None = _Helper(self.temp)
+        self._own: tuple[Path, ...] = (self.temp,)
+        self._caches: dict[str, str] = {}
+        self._planner: Planner | None = None
+        if name not in ("off", "none"):
+            cache = user_cache().resolve() / "projects" / digest(str(fence.project))
+            lasting = not cache.is_relative_to(fence.project) and can_write(cache)
+            self._own += (cache,) if lasting else ()
+            self._caches = cache_variables(cache if lasting else self.temp / "cache")
+            self._planner = Planner(fence, self._own)
+        self.holds_read_only = self._can_hold()
+        self._helper: Helper | None = None
+        self._basis: object = None
+        self._pins: list[int] = []
+        self._current(Grants())
 
     def run(
         self, script: str, *, variables: Mapping[str, str], timeout: float, grants: Grants
@@ -47,87 +59,90 @@ class Sandbox:
         """Run `script` in bash from the project's root, and end all that it started."""
         if "\0" in script:
             return Finished(126, b"bash cannot run a command that holds a NUL byte\n")
-        env = environment(self.fence.project, self.temp, (*self.fence.env, *grants.env))
+        online = grants.network or "all" in self.fence.network
+        named = (*self.fence.env, *grants.env, *(PROXIES if online else ()))
+        env = environment(self.fence.project, self.temp, named)
+        env |= {name: path for name, path in self._caches.items() if name not in named}
+        env |= variables
         request = {
             "bash": find_bash(),
             "script": _encode(script),
-            "env": {_encode(name): _encode(text) for name, text in {**env, **variables}.items()},
+            "env": {_encode(name): _encode(text) for name, text in env.items()},
             "folder": str(self.fence.project),
             "timeout": min(timeout, _LONGEST),
         }
-        self.temp.mkdir(mode=0o700, exist_ok=True)  # An earlier command may have removed it.
-        if self._helper is None or not self._helper.alive:
-            self._helper = _Helper(self.temp)
-        return self._helper.run(request)
+        if self._planner and self._planner.git.protected:
+            with self._planner.git.restoring(self.name == "bubblewrap") as changed:
+                result = self._send(request, grants)
+            if changed:
+                why = f"no command may change {changed[0]}, so it was put back"
+                output = result.output + _encode(f"\n[{why}]\n")
+                return replace(result, exit=result.exit or 1, output=output, blocked=why)
+        else:
+            result = self._send(request, grants)
+        return (
+            replace(result, blocked=self._explain(result, script, env)) if result.exit else result
+        )
 
     def close(self) -> None:
         if self._helper:
             self._helper.stop()
-            self._helper = None
+        self._retire()
         shutil.rmtree(self.temp, ignore_errors=True)
 
+    def _send(self, request: dict[str, Any], grants: Grants) -> Finished:
+        for _ in range(_STARTS - 1):
+            with suppress(NotStarted):
+                return self._current(grants).run(request)
+        if self.name == "bubblewrap":
+            bubblewrap.problem(afresh=True)  # So that the next run chooses anew.
+        return self._current(grants).run(request)
 
-class _Helper:
-    """One helper process. It has its own session, so commands have no terminal to open."""
+    def _current(self, grants: Grants) -> Helper:
+        """A helper whose sandbox fits `grants`, and the machine as it now is."""
+        for folder in self._own:
+            if not os.path.isdir(folder):  # A command or the user may have removed it.
+                folder.mkdir(mode=0o700, parents=True)
+        planner, sockets, forwarded = self._planner, dict[str, int](), frozenset[int]()
+        existing = planner.existing() if planner else {}
+        if planner and self.name == "bubblewrap":
+            sockets = bound_sockets()
+            if planner.ports and not grants.network and "all" not in self.fence.network:
+                from mdos.guards.sandbox.ports import listening
 
-    def __init__(self, temp: Path) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", helper.__file__, str(temp)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            cwd="/",
-            env={k: v for k, v in os.environ.items() if k.endswith("LD_LIBRARY_PATH")},
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
+                forwarded = planner.ports & listening()
+        grants = replace(grants, env=tuple({"SSH_AUTH_SOCK"}.intersection(grants.env)))
+        basis = planner and (grants, existing, sockets, forwarded)
+        reusable = basis == self._basis and not (grants.read or grants.write or grants.env)
+        if not (self._helper and self._helper.alive and reusable):
+            self._retire()
+            for path in (*existing, *sockets) if self.name == "bubblewrap" else ():
+                # While a file is open, its replacement cannot be given the same inode.
+                with suppress(OSError):
+                    self._pins.append(os.open(path, getattr(os, "O_PATH", 0) | os.O_NOFOLLOW))
+            layout = planner.layout(grants, frozenset(sockets)) if planner else None
+            self._helper, self._basis = Helper(self.name, layout, self.temp, forwarded), basis
+            self.holds_read_only = self._can_hold()
+        return self._helper
 
-    @property
-    def alive(self) -> bool:
-        if self._process.poll() is not None:
-            self.stop()
-        return not self._requests.closed
+    def _can_hold(self) -> bool:
+        return bool(self.name == "bubblewrap" and self._planner and self._planner.can_hold())
 
-    def run(self, request: dict[str, Any]) -> Finished:
-        shell = None
-        try:
-            helper.send(self._requests.fileno(), request)
-            started = self._reply(_GRACE)
-            if isinstance(started, str):
-                return Finished(126, _encode(f"bash could not start: {started}\n"))
-            shell = started
-            code, output = self._reply(request["timeout"] + _GRACE)
-        except (EOFError, BrokenPipeError):
-            self._process.kill()
-            self.stop()
-            if shell is None:
-                raise MdosError("the process that runs commands did not start") from None
-            helper.kill(-shell)
-            return Finished(None, b"cut short: the process that runs commands was killed\n")
-        except BaseException:
-            self.stop()
-            raise
-        return Finished(code, output, timed_out=code is None)
+    def _retire(self) -> None:
+        if self._helper:
+            self._helper.retire()
+            self._helper = None
+        while self._pins:
+            os.close(self._pins.pop())
 
-    def stop(self) -> None:
-        """Have the helper end its command and exit, and wait until it has."""
-        self._requests.close()
-        self._replies.close()
-        if self._process.returncode is None:
-            # Popen.wait(timeout) polls, which would slow the end of every run.
-            watchdog = threading.Timer(_GRACE, self._process.kill)
-            watchdog.start()
-            try:
-                self._process.wait()
-            finally:
-                watchdog.cancel()
+    def _explain(self, result: Finished, script: str, env: Mapping[str, str]) -> str:
+        from mdos.guards.sandbox import blocked
 
-    def _reply(self, seconds: float) -> Any:
-        if not select.select([self._replies], [], [], max(seconds, _GRACE))[0]:
-            raise EOFError
-        return helper.receive(self._replies.fileno())
+        lines, why = blocked.error_lines(result.output), ""
+        if layout := self._helper and self._helper.layout:
+            why = blocked.by_files(lines, layout, self.name, self.fence.project, result.exit or 0)
+            why = why or blocked.by_network(lines, layout, self.name, script)
+        return why or blocked.by_environment(lines, env)
 
 
 def _encode(text: str) -> bytes:
