@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from mdos.cli.common import Cli, command
+from mdos.guards.caps import read_caps
 from mdos.memory.lint import lint_skills
 from mdos.playbooks.lint import Finding, lint_paths
 from mdos.playbooks.parse import load_playbook
@@ -38,11 +39,14 @@ def lint(cli: Cli, paths: tuple[Path, ...]) -> int:
 
 
 def _lint_operations(cli: Cli, path: Path) -> list[Finding]:
+    warnings: list[UsageError] = []
     try:
         if path.resolve() == (cli.workspace.workflows / "verify.md").resolve():
             intake.load_verify(cli.workspace)
+        elif path.resolve() == (cli.workspace.workflows / "budget.md").resolve():
+            read_caps(path, warnings.append)
         else:
             intake.check_operations(load_playbook(path), OPERATIONS)
     except UsageError as error:
         return [Finding(str(path), error.line, "error", error.problem, error.fix)]
-    return []
+    return [Finding(str(path), w.line, "warning", w.problem, w.fix) for w in warnings]

@@ -233,7 +233,7 @@ class State:
                 self.opened, self.ended = event, None
                 if event.budget_usd is not None:
                     self.budget_usd = event.budget_usd
-                    self.renewed = (self.actions, self.seconds)
+                    self.renewed = (self.actions - len(self.conversation.pending), self.seconds)
             case ev.ModelReplied():
                 self.model_calls += 1
                 self.actions += max(1, len(event.message.calls)) if event.purpose == "work" else 0

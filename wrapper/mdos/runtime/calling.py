@@ -1,7 +1,6 @@
 """Which models a run calls. Every attempt goes through the meter, and every reply is recorded."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -89,10 +88,8 @@ class Routes:
 
 
 class Caller:
-    def __init__(
-        self, routes: Routes, journal: Journal, attempt: Attempt, scrub: Callable[[str], str] = str
-    ) -> None:
-        self.routes, self.journal, self.attempt, self.scrub = routes, journal, attempt, scrub
+    def __init__(self, routes: Routes, journal: Journal, attempt: Attempt) -> None:
+        self.routes, self.journal, self.attempt = routes, journal, attempt
 
     @cached_property
     def worker(self) -> Failover:
@@ -108,7 +105,7 @@ class Caller:
         """Ask, and record the reply. The messages of a `work` request are recorded already."""
         models = models or self.worker
         if purpose != "work":
-            clean = [replace(m, content=self.scrub(m.content)) for m in request.messages]
+            clean = [replace(m, content=self.journal.scrub(m.content)) for m in request.messages]
             request = replace(request, messages=clean)
         self.journal.emit(
             ev.ModelAsked(purpose, () if purpose == "work" else tuple(request.messages))

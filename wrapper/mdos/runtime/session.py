@@ -11,12 +11,14 @@ from typing import Any
 
 from mdos.guards.budget import Meter
 from mdos.guards.effects import Effects
+from mdos.guards.policy import Policy
 from mdos.guards.protected import Protected
-from mdos.guards.ruling import Ruling
 from mdos.guards.sandbox import Fence, open_sandbox, secret_paths
+from mdos.guards.secrets import Secrets
 from mdos.guards.snapshots.project import Project
+from mdos.guards.untrusted import Untrusted
 from mdos.memory.skills import known_paths, load_skill, skill_folders
-from mdos.playbooks.settings import Settings
+from mdos.playbooks.settings import Settings, load_keys
 from mdos.record import events as ev
 from mdos.record.files import locked
 from mdos.record.journal import Journal
@@ -97,15 +99,29 @@ def assemble(
         for event in journal.events:
             effects.on_event(event)
         journal.listeners.insert(0, effects.on_event)
-        shell = Shell(sandbox, journal, lambda action: Ruling())
-        tools: list[Tool] = [
+        journal.scrub = Secrets(journal, root, project.tracker.manifest, load_keys(), settings.env)
+        policy = Policy(
+            fence,
+            settings.rules,
+            sandbox=sandbox.name,
+            users_files=lambda path: effects.users(project.files_under(path)),
+            variables=lambda: journal.state.variables,
+        )
+        shell = Shell(sandbox, journal, policy.judge)
+        tools: list[Tool] = [shell]
+        tools += [tool(fence, protected, sandbox.temp) for tool in (Read, Write, Edit)]
+        untrusted = Untrusted(workspace.scratch, root, "all" in settings.network)
+        gate = Gate(
+            journal,
+            Registry(tools, _tool_limits(workspace, settings, journal)),
             shell,
-            *(t(fence, protected, sandbox.temp) for t in (Read, Write, Edit)),
-        ]
-        registry = Registry(tools, _tool_limits(workspace, settings, journal))
-        consent, outputs = Consent(workspace, journal), Outputs(workspace, journal)
-        gate = Gate(journal, registry, shell, project, effects, consent, outputs)
-        meter = Meter(journal)
+            project,
+            effects,
+            Consent(workspace, journal),
+            Outputs(workspace, journal),
+            stack.enter_context(closing(untrusted)),
+        )
+        meter = Meter(journal, workspace, options.say, options.payer)
         yield Run(options, settings, journal, gate, meter, Caller(routes, journal, meter.attempt))
 
 

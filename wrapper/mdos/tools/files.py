@@ -7,6 +7,7 @@ from pathlib import Path
 from mdos.guards.protected import Protected
 from mdos.guards.ruling import Ruling
 from mdos.guards.sandbox import Fence, Finished, Grants
+from mdos.guards.secrets import MARKER
 from mdos.guards.snapshots.diff import text_diff
 from mdos.playbooks.text import decode_text
 from mdos.record.actions import Action
@@ -108,6 +109,9 @@ class Write(FileTool):
         if path.exists() and not os.access(path, os.W_OK):
             raise Refused(f"{action.arguments['path']} is read-only")
         content = self.content(action, path)
+        marks = content.count(MARKER.encode())
+        if marks and marks > (path.read_bytes().count(MARKER.encode()) if path.is_file() else 0):
+            raise Refused(f"{MARKER} stands for a secret, and would replace it. Edit around it")
         write_atomic(path, content)
         return finished(f"Wrote {len(content)} bytes.")
 

@@ -1,7 +1,7 @@
 """The one gate: validate, policy, sandbox, run, diff, journal."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mdos.guards import git
@@ -9,6 +9,7 @@ from mdos.guards.effects import Effects, Harm
 from mdos.guards.ruling import Ruling
 from mdos.guards.sandbox import Finished
 from mdos.guards.snapshots.project import Project
+from mdos.guards.untrusted import Untrusted
 from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Change, Outcome
 from mdos.record.entries import LEFT_OUT, accumulate, in_git, is_file, is_folder
@@ -23,8 +24,6 @@ from mdos.tools.shell import Shell
 
 @dataclass
 class Gate:
-    """`observers` see each action that ran, with its output, and return events to record."""
-
     journal: Journal
     registry: Registry
     shell: Shell
@@ -32,7 +31,7 @@ class Gate:
     effects: Effects
     consent: Consent
     outputs: Outputs
-    observers: Sequence[Callable[[Action, str], Sequence[ev.Event]]] = ()
+    untrusted: Untrusted
 
     def perform(self, action: Action) -> Outcome:
         """Do the action, unless it is already done. Raises Waiting when a person must agree."""
@@ -90,7 +89,8 @@ class Gate:
 
     def _run(self, action: Action, ruling: Ruling) -> Finished:
         try:
-            return self.registry.tools[action.tool].run(action, ruling.grants)
+            with self.untrusted.watching(action, ruling.grants):
+                return self.registry.tools[action.tool].run(action, ruling.grants)
         except (Refused, OSError, UnicodeError) as failure:
             return finished(f"Failed: {_why(failure)}", ok=False)
 
@@ -111,7 +111,7 @@ class Gate:
             outcome = replace(
                 outcome, exit=result.exit, output=output, log=log, blocked=result.blocked
             )
-            events += [event for observer in self.observers for event in observer(action, output)]
+            events += self.untrusted(action, output)
         why, undo = _what_may_not_stand(action, changes, forbidden, refs, harm)
         if undo:
             made, restored, note = self._roll_back(action, undo, why)

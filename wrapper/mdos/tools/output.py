@@ -1,6 +1,5 @@
 """An action's output: whole in the log, and its head and tail in the journal."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from mdos.record.files import write_atomic
@@ -25,12 +24,13 @@ class Outputs:
 
     workspace: Workspace
     journal: Journal
-    scrub: Callable[[str], str] = str
     limit: int = 600
 
     def keep(self, raw: bytes) -> tuple[str, str]:
         """The text for the journal, and the log's path within the workspace if one was needed."""
-        data = self.scrub(raw.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        data = self.journal.scrub(raw.decode(errors="surrogateescape")).encode(
+            errors="surrogateescape"
+        )
         text = data.decode(errors="replace")
         if len(text) <= self.limit and "\ufffd" not in text:
             return text, ""
