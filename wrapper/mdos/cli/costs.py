@@ -8,9 +8,9 @@ import click
 
 from mdos.cli.common import Cli, command
 from mdos.cli.view_style import bold, dim, write
-from mdos.record.costs import GROUPS, Costs, Tally, dollars, sum_costs
+from mdos.record.costs import GROUPS, Costs, Tally, sum_costs
 from mdos.record.errors import UsageError
-from mdos.record.wording import count, duration, first, one_line
+from mdos.record.wording import count, dollars, duration, first, one_line
 
 _VERDICTS = ("achieved", "not-achieved", "unverified")
 _HEADER = ("RUNS", "ACHIEVED", "NOT", "UNVER.", "OPEN", "IN", "OUT", "COST", "MEDIAN", "P95")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from mdos.guards.caps import LIMITS, Caps, read_caps
@@ -55,11 +54,10 @@ class Meter:
     def __init__(
         self,
         journal: Journal,
-        workspace: Workspace | None = None,
-        say: Callable[[str], None] = lambda text: None,
+        workspace: Workspace,
+        say: Callable[[str], None],
         payer: "Meter | Allowance | None" = None,
     ) -> None:
-        workspace = workspace or Workspace(Path(journal.state.started.workspace))
         self.journal, self.workspace, self.say, self.payer = journal, workspace, say, payer
         self._dearest: dict[str, float] = {}
 
@@ -164,10 +162,10 @@ class Meter:
     def _price(self, model: str, base_url: str) -> Price | None:
         """None for Codex, whose account is not billed by the token."""
         named = self._purse.caps.prices
-        for name in (model, model.partition("/")[2], *(n for n in named if _bare(n) == model)):
+        for name in (model, _bare(model), *(n for n in named if _bare(n) == model)):
             if name in named:
                 return named[name]
-        if model.partition(":")[0] == "codex":
+        if model.partition("/")[0] == "codex":
             return None
         if price := find_price(model) or (FREE if is_loopback(base_url) else None):
             return price

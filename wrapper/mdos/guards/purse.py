@@ -12,11 +12,12 @@ from typing import NoReturn
 from mdos.guards.caps import Caps
 from mdos.guards.ledger import Ledger
 from mdos.record import events as ev
-from mdos.record.costs import HELD, dollars
+from mdos.record.costs import HELD
 from mdos.record.errors import Waiting
 from mdos.record.journal import Journal, SavedJournal
 from mdos.record.messages import Usage
 from mdos.record.paths import program
+from mdos.record.wording import dollars
 
 FILE = "WORKFLOWS/budget.md"
 _POLL_SECONDS = 0.05

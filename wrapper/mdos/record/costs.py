@@ -21,12 +21,6 @@ GROUPS = ("day", "model", "playbook")
 NO_MODEL, SENTENCE = "(no model)", "(sentence)"
 
 
-def dollars(usd: float) -> str:
-    if 0 < usd < 0.0001:
-        return "under $0.0001"
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
-
-
 @dataclass
 class Tally:
     """`runs` has each run's status and working seconds. `usd` is the part that is known."""

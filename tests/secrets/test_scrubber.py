@@ -1,0 +1,135 @@
+import base64
+import json
+import random
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from mdos.guards.secret_values import assignments, is_env_file, secrets_of
+from mdos.guards.secrets import MARKER, Scrubber
+from mdos.record.markup import prose
+
+RANDOM = "x7Kp2" * 6
+AWKWARD = 'n_dummy "pa*ss\\/wörd+9 <x>_'
+
+
+def scrubber(*values):
+    scrub = Scrubber()
+    scrub.add(*values)
+    return scrub
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("OPENAI_API_KEY", "dummy-value", "dummy-value"),
+        ("PGPASSWORD", "hunter2", "hunter2"),
+        ("dbPass", "swordfish", "swordfish"),
+        ("AUTH", "Bearer dummy-value", "dummy-value"),
+        ("AWS_SECRET_ACCESS_KEY", "/dUmmy/Value9", "/dUmmy/Value9"),
+        ("DATABASE_URL", "postgres://app:du%40mmy9@db.invalid/app", "du@mmy9"),
+        ("WEBHOOK", "http://127.0.0.1:9/in/abc", "http://127.0.0.1:9/in/abc"),
+        ("FEED", "https://a.invalid/?page=2&token=dummy-value", "dummy-value"),
+        ("CONNECTION", "Server=db;Password=dummy-value;", "dummy-value"),
+        ("MAILER", RANDOM, RANDOM),
+    ],
+)
+def test_secret_values(name, value, secret):
+    assert secret in secrets_of(name, value, suspect=True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PORT=8080",
+        "DEBUG=true",
+        "NODE_ENV=production",
+        "POSTGRES_PASSWORD=postgres",
+        "API_KEY=your-api-key-here",
+        "API_KEY=${OTHER_KEY}",
+        "DATABASE_URL=postgres://app@localhost:5432/app_development",
+        "AUTH_URL=https://login.example.invalid/oauth/token",
+        "SSH_AUTH_SOCK=/tmp/ssh-XXa1/agent.1",
+        "GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json",
+        "PWD=/Work",
+        "GIT_AUTHOR_NAME=Some Body",
+        "MAX_TOKENS=100000",
+        "MODEL=claude-sonnet-4-5-20250929",
+        "GIT_SHA=" + "a1" * 20,
+    ],
+)
+def test_harmless_values(line):
+    assert not list(secrets_of(*line.split("=", 1), suspect=True))
+
+
+def test_env_files():
+    text = "export A=one # note\r\n# B=no\nC = 'two # 2'\nD=\"three\nlines\"\nE=\n"
+    assert dict(assignments(text)) == {"A": "one", "C": "two # 2", "D": "three\nlines"}
+    names = [".env", "a/.env.local", "prod.env", ".envrc", ".env.example", "a.environment"]
+    assert list(filter(is_env_file, names)) == names[:4]
+
+
+@pytest.mark.parametrize("encode", [str, quote, quote_plus, prose, lambda s: json.dumps(s)[1:-1]])
+def test_encoded_forms(encode):
+    assert scrubber(AWKWARD)(encode(f"a{AWKWARD}b")) == f"a{MARKER}b"
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+def test_base64_at_any_offset(encode):
+    scrub = scrubber(AWKWARD)
+    for lead in range(70):
+        assert MARKER in scrub(encode(f"{'u' * lead}:{AWKWARD}\n".encode()).decode())
+
+
+def test_json_stays_valid_whatever_the_secret():
+    chance = random.Random(1)
+    for _ in range(400):
+        secret = "".join(chance.choices('n"\\u0:,{}é\n1', k=8))
+        scrub = scrubber(secret, "12345678")
+        record = {"at": 1712345678.5, "a": f"<{secret}>", "b": "\n" + secret[1:], "c": ["", 0]}
+        record["call"] = json.dumps({"command": secret})
+        for line in scrub(f"{json.dumps(record)}\n" * 2).splitlines():
+            clean = json.loads(line)
+            assert (clean["at"], clean["a"]) == (1712345678.5, f"<{MARKER}>")
+            assert json.loads(clean["call"]) == {"command": MARKER}
+
+
+@pytest.mark.parametrize(
+    "token",
+    [
+        *(prefix + RANDOM for prefix in ("sk-ant-", "ghp_", "xoxb-", "AIza", "sk_live_", "hf_")),
+        "AKIA" + "DUMMY234" * 2,
+        f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}",
+    ],
+)
+def test_well_known_tokens(token):
+    assert Scrubber()(f"key={token} ") == f"key={MARKER} "
+    assert json.loads(Scrubber()(json.dumps([f"\n{token}"]))) == [f"\n{MARKER}"]
+
+
+@pytest.mark.parametrize("margin", ["", "+", "-", "    12\t", "7:"])
+@pytest.mark.parametrize("kept", [3, 5])
+def test_private_keys_whole_or_cut(margin, kept):
+    edge = "-----{} RSA PRIVATE KEY-----"
+    lines = [edge.format("BEGIN"), RANDOM * 2, RANDOM * 2, "Zz9=", edge.format("END")][:kept]
+    text = "".join(f"{margin}{line}\n" for line in lines) + "after"
+    assert Scrubber()(text) == f"{margin}{MARKER}\nafter"
+    assert json.loads(Scrubber()(json.dumps([text]))) == [f"{margin}{MARKER}\nafter"]
+
+
+def test_a_password_in_any_url():
+    assert Scrubber()("at amqp://me:dummy-9x@mq.invalid") == f"at amqp://me:{MARKER}@mq.invalid"
+
+
+def test_ordinary_text_is_left_alone():
+    text = (
+        "task-1234567890123456789012 sk-learn-pipeline-examples-and-more npm_config_registry\n"
+        'if line == "-----BEGIN PRIVATE KEY-----": postgres://postgres:postgres@db '
+        f"https://u:${{PASSWORD}}@host {'a1' * 32}\n"
+    )
+    assert scrubber(RANDOM)(text) == text
+
+
+@pytest.mark.parametrize("piece", ["eyJ-", "://a:", "-----BEGIN PRIVATE KEY-----\n1\t", "sk-", "A"])
+def test_repetitive_text_comes_back(piece):
+    assert scrubber(RANDOM)(piece * 100_000 + f"! {RANDOM}").endswith(f"! {MARKER}")
