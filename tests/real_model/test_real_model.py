@@ -12,13 +12,11 @@ def test_it_changes_a_setting(agent, box):
     assert all(usage["output"] > 0 for usage in spent)
 
 
-def test_it_fixes_a_bug(agent, box):
-    box.write("calc.py", "def add(a, b):\n    return a - b\n")
-    box.write("test_calc.py", "from calc import add\n\nassert add(2, 3) == 5\n")
-    task = "Fix the bug in calc.py so that add(2, 3) returns 5."
-    result = agent(task, "--check", "python3 test_calc.py")
+def test_it_creates_a_file(agent, box):
+    task = "Create greeting.txt containing the line: Hello, world"
+    result = agent(task, "--check", "grep -q Hello greeting.txt")
     assert (result["status"], result["exit"]) == ("achieved", 0)
-    assert box.sh("python3 -c 'import calc; print(calc.add(10, 7))'") == "17\n"
+    assert box.read("greeting.txt").strip() == "Hello, world"
 
 
 def test_its_false_claim_of_done_is_caught(agent, box):

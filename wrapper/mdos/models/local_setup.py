@@ -94,7 +94,7 @@ def install(packages: Mapping[str, str], say: Say) -> None:
             command = [uv, "pip", "install", "--python", sys.executable, *pins]
         else:
             command = [sys.executable, "-m", "pip", "install", "--no-input", *pins]
-        say(f"Installing {', '.join(pins)} into {sys.prefix} (about 200 MB).")
+        say(f"Installing {', '.join(pins)} into {sys.prefix} (about 150 MB).")
         if EXTRA["llama_cpp"] in pins:
             say("This compiles llama.cpp, once. It takes about 6 minutes on 2 cores.")
         if _run(command, log, say) or _missing(packages):
