@@ -76,3 +76,18 @@ def test_an_unwritable_memory_keeps_the_observation(workspace):
     finish(workspace, REMEMBER, ACHIEVED)
     workspace.memory.rmdir()
     assert len(awaiting_review(workspace)) == 1
+
+
+def test_a_child_run_writes_nothing(workspace):
+    task = Playbook("task", "Do it.")
+    started = ev.Started(1, "r2", str(workspace.root), task, task, "", "", parent="r1")
+    after_run(workspace, fold([started, REMEMBER, ev.Noted("cap", "A cap."), ACHIEVED]))
+    assert [path.name for path in workspace.root.iterdir()] == ["SOUL.md"]
+
+
+@pytest.mark.parametrize("damage", ["{", '{"format": 2}', '{"format": 1, "items": {"a": 1}}'])
+def test_unreadable_evidence_is_set_aside(box, workspace, damage):
+    box.write("STATE/memory-evidence.json", damage)
+    finish(workspace, REMEMBER, ACHIEVED)
+    assert box.read("STATE/memory-evidence.unreadable") == damage
+    assert "use port 1" in box.read("STATE/memory-evidence.json")

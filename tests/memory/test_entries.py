@@ -90,7 +90,7 @@ def test_duplicates_are_not_added(workspace):
     workspace.memory.write_text("We deploy on Mondays.\n")
     assert add_entry(workspace, PORT)
     before = workspace.memory.read_bytes()
-    assert not add_entry(workspace, Entry("Lesson", "the  PORT is 5433"))
+    assert not add_entry(workspace, Entry("Lesson", "the  PORT is 5433", "observation"))
     assert not add_entry(workspace, Entry("Fact", "We deploy on Mondays"))
     assert workspace.memory.read_bytes() == before
     assert add_entry(workspace, Entry("Fact", "The port is 54.33."))

@@ -75,7 +75,7 @@ def review(cli: Cli, accept: tuple[str, ...], reject: tuple[str, ...], yes: bool
     announce(cli.workspace)
     queue = awaiting_review(cli.workspace)
     if accept and inside_codex() and not yes:
-        fix = "show the entry to the person, and add --yes if they agree"
+        fix = f"if the person agrees, run `{program()} memory --yes review --accept ID`"
         raise UsageError("inside Codex, only a person's yes accepts an entry", fix=fix)
     answers = _from_flags(queue, accept or ("all",) * (yes and not reject), reject)
     asking = not (answers or cli.as_json or inside_codex()) and has_person()
@@ -134,6 +134,9 @@ def compact(cli: Cli, yes: bool) -> int:
     return attend(cli, options_for(cli, yes=yes), partial(control.start, workflow, {}))
 
 
-memory = click.Group(
-    "memory", [add, search, review, compact], help="Add to, search and tidy memory."
-)
+@click.group(commands=[add, search, review, compact])
+@click.option("--yes", is_flag=True, help="The subcommand's --yes, where Codex's rules can see it.")
+@click.pass_context
+def memory(context: click.Context, yes: bool) -> None:
+    """Add to, search, review or compact memory."""
+    context.default_map = {"review": {"yes": yes}, "compact": {"yes": yes}}
