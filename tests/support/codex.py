@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from contextlib import contextmanager
 
 from support.http_server import Answer, HttpServer
 
@@ -12,7 +13,6 @@ USAGE = {
     "output_tokens": 50,
     "total_tokens": 1050,
 }
-CLIENT = {"name": "tests", "version": "1"}
 CONFIG = """\
 model = "scripted"
 model_provider = "scripted"
@@ -49,12 +49,13 @@ def say(text):
 class Codex:
     """Makes `program` the box's `codex`. The provider answers with the items of `script`."""
 
-    def __init__(self, program, box, scratch):
+    def __init__(self, program, node, box, scratch):
         self.box, self.server, self.items = box, HttpServer(), []
         self.server.routes["/v1/responses"] = self._answer
         for name in ("bin", "home", "tmp"):
             (scratch / name).mkdir()
         (scratch / "bin/codex").symlink_to(program)
+        (scratch / "bin/node").symlink_to(node)
         self.bin, self.config = scratch / "bin", scratch / "home/config.toml"
         self.config.write_text(CONFIG.format(url=self.server.url))
         box.env |= {
@@ -94,21 +95,42 @@ class Codex:
         ended = [event["item"] for event in events if event["type"] == "item.completed"]
         return [item for item in ended if item["type"] == "command_execution"]
 
+    def attend(self, *items):
+        """One turn as in an editor, where a person says yes. Returns what they were asked about."""
+        self.script(*items)
+        asked = []
+        with self._app_server() as (send, call, messages):
+            thread = call("thread/start", sandbox="workspace-write", approvalPolicy="on-request")
+            prompt = [{"type": "text", "text": "Do it."}]
+            call("turn/start", threadId=thread["thread"]["id"], input=prompt)
+            while (message := next(messages)).get("method") != "turn/completed":
+                if message.get("method") == "item/commandExecution/requestApproval":
+                    asked.append(message["params"]["command"])
+                    send(id=message["id"], result={"decision": "accept"})
+        return asked
+
     def trust(self):
         """Record what a user's yes to the project, and to its hooks in /hooks, does."""
         self.configure(f'[projects."{self.box.root}"]\ntrust_level = "trusted"')
-        requests = [
-            {"id": 0, "method": "initialize", "params": {"clientInfo": CLIENT}},
-            {"id": 1, "method": "hooks/list", "params": {"cwds": [str(self.box.root)]}},
-        ]
-        with self.spawn("app-server") as process:
-            for request in requests:
-                print(json.dumps(request), file=process.stdin, flush=True)
-                replies = map(json.loads, process.stdout)
-                reply = next(reply for reply in replies if reply.get("id") == request["id"])
-            process.communicate("", timeout=60)
-        for hook in reply["result"]["data"][0]["hooks"]:
+        with self._app_server() as (_, call, _):
+            hooks = call("hooks/list", cwds=[str(self.box.root)])["data"][0]["hooks"]
+        for hook in hooks:
             self.configure(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"')
+
+    @contextmanager
+    def _app_server(self):
+        def send(**message):
+            print(json.dumps(message), file=process.stdin, flush=True)
+
+        def call(method, **params):
+            send(id=method, method=method, params=params)
+            return next(reply for reply in messages if reply.get("id") == method)["result"]
+
+        with self.spawn("app-server") as process:
+            messages = map(json.loads, process.stdout)
+            call("initialize", clientInfo={"name": "tests", "version": "1"})
+            yield send, call, messages
+            process.communicate("", timeout=60)
 
     @property
     def requests(self):

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,7 +44,7 @@ def lay_down(folder: Path) -> Report:
     try:
         report = Report(project, _workspace_of(project))
         files = dict(_files(report))
-        _check_room(files)
+        check_room(files)
         for path, (content, executable) in files.items():
             _create(report, path, content, executable)
         _ignore_run_time_files(report)
@@ -82,7 +82,7 @@ def _files(report: Report) -> Iterator[tuple[Path, tuple[bytes, bool]]]:
     yield report.project / "agent", ((root / "agent").read_bytes(), True)
 
 
-def _check_room(files: dict[Path, tuple[bytes, bool]]) -> None:
+def check_room(files: Iterable[Path]) -> None:
     for folder in sorted({parent for path in files for parent in path.parents}):
         if os.path.lexists(folder) and not folder.is_dir():
             raise UsageError("a folder is needed here", path=folder, fix="move this file away")

@@ -15,7 +15,7 @@ from mdos.prompts import render
 from mdos.record.errors import UsageError
 from mdos.record.files import write_atomic
 from mdos.record.paths import Workspace
-from mdos.starter import Report, source
+from mdos.starter import Report, check_room, source
 
 BEGIN = "<!-- mdos: begin. `mdos init --codex` rewrites this section. -->"
 END = "<!-- mdos: end -->"
@@ -39,9 +39,11 @@ def connect(report: Report, commands: Iterable[str]) -> list[str]:
         hooks: _with_hooks(hooks, program),
         project / ".codex/rules/mdos.rules": rules(commands).encode(),
     }
+    link = project / ".agents/skills/mdos"
+    check_room([*files, link])
     for path, content in files.items():
         _save(report, path, content)
-    _link_skills(report, workspace.skills)
+    _link_skills(report, link, workspace.skills)
     advice = [
         "Start Codex here and trust the project. Until then it ignores the rules and the hooks.",
         "Type /hooks in Codex and trust the two mdos hooks. Until then it skips them silently.",
@@ -120,9 +122,8 @@ def _save(report: Report, path: Path, content: bytes) -> None:
     return (report.updated if existed else report.created).append(report.name(path))
 
 
-def _link_skills(report: Report, skills: Path) -> None:
+def _link_skills(report: Report, link: Path, skills: Path) -> None:
     """One link to the whole folder, so that a new skill shows with no further step."""
-    link = report.project / ".agents/skills/mdos"
     if os.path.lexists(link) or link.parent.resolve() == skills.resolve():
         return report.kept.append(report.name(link))
     link.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdos.models.actions import read_text
 from mdos.models.prices import find_limits
@@ -17,6 +17,7 @@ from mdos.models.protocol import ProviderError, Reply, Request, WindowExceeded
 from mdos.models.remote import ASSUMED_WINDOW
 from mdos.prompts import render
 from mdos.record.errors import UsageError
+from mdos.record.files import write_atomic
 from mdos.record.messages import Message, Usage
 
 # What would let Codex act, or read, past the gate.
@@ -32,6 +33,11 @@ _EXEC = (
 )
 # Its stdin closes however mdos dies. It then ends its process group, which Codex has joined.
 _WATCHDOG = 'read _; rm -rf "$0"; kill -KILL 0'
+
+
+class _Tether(NamedTuple):
+    folder: Path
+    group: int
 
 
 class CodexModel:
@@ -54,14 +60,16 @@ class CodexModel:
         return min(find_limits(self._model).window or ASSUMED_WINDOW, 2 * ASSUMED_WINDOW)
 
     def complete(self, request: Request) -> Reply:
-        files = {"instructions.md": _instructions(request)}
-        flags = ['-cmodel_instructions_file="instructions.md"', *self._switches]
-        flags += [f"--model={self._model}"] if self._model else []
-        if request.tools:
-            files["schema.json"] = json.dumps(_actions_schema(request))
-            flags.append("--output-schema=schema.json")
+        flags = [*self._switches, *([f"--model={self._model}"] if self._model else [])]
         lines = [_line(message) for message in request.messages if message.role != "system"]
-        return _read(self._run(*_EXEC, *flags, "-", text="\n".join(lines), files=files), request)
+        with _tether() as tether:
+            system, schema = tether.folder / "system.md", tether.folder / "schema.json"
+            write_atomic(system, _instructions(request))
+            flags.append(f"-cmodel_instructions_file={_toml(str(system))}")
+            if request.tools:
+                write_atomic(schema, json.dumps(_actions_schema(request)))
+                flags.append(f"--output-schema={schema}")
+            return _read(self._run(tether, *_EXEC, *flags, "-", text="\n".join(lines)), request)
 
     def close(self) -> None:
         pass
@@ -77,46 +85,48 @@ class CodexModel:
             ]
         except (ValueError, KeyError, TypeError) as error:
             raise ProviderError("Codex's list of MCP servers is unreadable: upgrade it") from error
-        servers = ",".join(f"{json.dumps(name)}={{enabled=false}}" for name in names)
+        servers = ",".join(f"{_toml(name)}={{enabled=false}}" for name in names)
         return [*off, f"-cmcp_servers={{{servers}}}"]
 
     def _ask(self, *arguments: str) -> str:
-        finished = self._run(*arguments, text="", files={})
+        with _tether() as tether:
+            finished = self._run(tether, *arguments)
         if finished.returncode:
             raise ProviderError(_complaint(finished))
         return finished.stdout
 
     def _run(
-        self, *arguments: str, text: str, files: dict[str, str]
+        self, tether: _Tether, *arguments: str, text: str = ""
     ) -> subprocess.CompletedProcess[str]:
-        with _tether() as (folder, group):
-            for name, content in files.items():
-                (folder / name).write_text(content, "utf-8", "backslashreplace")
-            try:
-                return subprocess.run(
-                    [self._program, *arguments],
-                    input=text,
-                    cwd=folder,
-                    process_group=group,
-                    timeout=self._timeout,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="backslashreplace",
-                )
-            except subprocess.TimeoutExpired as error:
-                problem = f"Codex gave no answer in {self._timeout:g} s"
-                raise ProviderError(problem, maybe_billed=True) from error
-            except OSError as error:
-                raise ProviderError(f"Codex did not start: {error}") from error
+        try:
+            return subprocess.run(
+                [self._program, *arguments],
+                input=text,
+                cwd=tether.folder,
+                process_group=tether.group,
+                timeout=self._timeout,
+                capture_output=True,
+                encoding="utf-8",
+                errors="backslashreplace",
+            )
+        except subprocess.TimeoutExpired as error:
+            problem = f"Codex gave no answer in {self._timeout:g} s"
+            raise ProviderError(problem, maybe_billed=True) from error
+        except OSError as error:
+            raise ProviderError(f"Codex did not start: {error}") from error
 
 
 @contextmanager
-def _tether() -> Iterator[tuple[Path, int]]:
+def _tether() -> Iterator[_Tether]:
     """A folder and a process group, neither of which outlives the block or this process."""
     folder = tempfile.mkdtemp(prefix="mdos-codex-")
     watchdog = ["/bin/sh", "-c", _WATCHDOG, folder]
     with subprocess.Popen(watchdog, stdin=subprocess.PIPE, process_group=0) as process:
-        yield Path(folder), process.pid
+        yield _Tether(Path(folder), process.pid)
+
+
+def _toml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _instructions(request: Request) -> str:
@@ -175,5 +185,5 @@ def _read(finished: subprocess.CompletedProcess[str], request: Request) -> Reply
 
 
 def _complaint(finished: subprocess.CompletedProcess[str]) -> str:
-    last_lines = finished.stderr.strip().splitlines()[-5:]
+    last_lines = finished.stderr.strip().splitlines()[-10:]
     return "\n".join([f"Codex exited with {finished.returncode}", *last_lines])
