@@ -1,8 +1,10 @@
 """The executor for a Dask cluster."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import distributed
@@ -15,6 +17,7 @@ R = TypeVar("R")
 
 PATIENCE_SECONDS = 30
 POLL_SECONDS = 0.25
+_ONE_JOB = threading.Lock()
 _dask: Any = distributed  # Most of it has no type annotations.
 
 
@@ -34,9 +37,12 @@ class Cluster:
         try:
             worker = yield from self._free_worker(busy)
             for job in jobs:
-                # In a closure, the job is sent as it is: Dask would search it for keys.
+                # In a partial, the job is sent as it is: Dask would search it for keys.
                 future = self._client.submit(
-                    _bind(function, job), workers=[worker], allow_other_workers=False, pure=False
+                    partial(_alone, function, job),
+                    workers=[worker],
+                    allow_other_workers=False,
+                    pure=False,
                 )
                 busy[worker] = job, future
                 worker = yield from self._free_worker(busy)
@@ -80,8 +86,7 @@ class Cluster:
             yield job, result
 
 
-def _bind(function: Callable[[J], R], job: J) -> Callable[[], R]:
-    def mdos_job() -> R:
+def _alone(function: Callable[[J], R], job: J) -> R:
+    """A worker may have several threads, and other coordinators."""
+    with _ONE_JOB:
         return function(job)
-
-    return mdos_job

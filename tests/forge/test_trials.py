@@ -1,0 +1,127 @@
+import json
+import pickle
+from contextlib import closing
+from dataclasses import asdict, replace
+
+import pytest
+
+from mdos.forge.cases import parse_cases
+from mdos.forge.executors import LocalPool
+from mdos.forge.trial import Trial, run_trial
+from mdos.forge.trial_copy import freeze
+from mdos.playbooks.settings import load_settings
+from mdos.record.codec import decode
+from mdos.record.paths import Workspace
+from support.model_server import call, shell, write
+from support.trials import SKILL, give_skill, in_every_trial, note_the_word, word_case
+
+ANSWER = "zebra4711"
+CASE = word_case("ant", ANSWER)
+
+
+@pytest.fixture
+def attempt(box, model, monkeypatch):
+    """Runs one trial of the skill in a worker, from a value that has been through JSON."""
+    monkeypatch.setenv("OPENAI_API_KEY", box.env["OPENAI_API_KEY"])
+    give_skill(box, CASE)
+
+    def run(cases, *replies, **changes):
+        in_every_trial(model, *replies)
+        workspace = Workspace(box.root)
+        files = freeze(workspace, load_settings(workspace))
+        trial = Trial(parse_cases(cases, "c")[0], "skill", "SKILLS/notes/SKILL.md", SKILL, files)
+        trial = replace(trial, model="openai/scripted", base_url=model.url, **changes)
+        assert b"dummy-key" not in pickle.dumps(trial)
+        sent = decode(Trial, json.loads(json.dumps(asdict(trial))))
+        return next(pool.map(run_trial, [sent]))[1]
+
+    with closing(LocalPool(1)) as pool:
+        yield run
+
+
+def test_a_variant_takes_the_playbooks_place(attempt, box):
+    result = attempt(word_case("bee", "BEE"), note_the_word, text=SKILL + "Use CAPITALS.")
+    assert (result.passed, result.score, result.verdict) == (True, 1, "achieved")
+    assert (result.findings, result.error, result.actions) == ((), "", 3)
+    assert result.tokens == 110 * result.model_calls
+    assert "echo BEE > out.txt" in result.transcript
+    assert box.read("SKILLS/notes/SKILL.md") == SKILL
+
+
+def test_the_runs_own_verdict_grades_nothing(attempt):
+    result = attempt(CASE, note_the_word)
+    assert (result.verdict, result.passed, result.score) == ("achieved", False, 0)
+
+
+def test_a_tool_list_narrows_and_never_widens(attempt, box, model):
+    box.write("TOOLS.md", "---\ntools: [shell, read]\n---\n")
+    attempt(CASE, note_the_word, text="---\ntools: [shell, write]\n---\nNote it.")
+    offered = [tool["function"]["name"] for tool in model.requests[0]["tools"]]
+    assert offered == ["plan", "shell", "done"]
+
+
+def test_memory_is_frozen_and_the_rules_hold(attempt, box, model):
+    memory = box.write("MEMORY.md", "# Memory\n\n- Every word to note is an insect.\n").read_text()
+    box.write(
+        "TOOLS.md", "## Rules\n\n| Command | Decision | Why |\n|-|-|-|\n| tac | deny | no |\n"
+    )
+    remember = call("remember", type="Fact", statement="Ants are small.")
+    result = attempt(word_case("ant"), remember, shell("tac /dev/null"), note_the_word)
+    assert (result.passed, result.findings) == (True, ("refused: tac /dev/null",))
+    assert "is an insect" in model.heard()
+    assert box.read("MEMORY.md") == memory
+
+
+def test_nobody_is_asked_and_the_requests_are_findings(attempt, model):
+    case = word_case("ant") + "```sh setup\necho 1 > keep\n```\n```sh check\ntest -s keep\n```\n"
+    remove = "python -c 'import os; os.remove(\"keep\")'"
+    result = attempt(case, call("ask", question="Which?"), shell(remove), note_the_word)
+    assert result.passed
+    assert {f"rollback: {remove}", f"approval: {remove}"} <= set(result.findings)
+    assert "Nobody is here" in model.heard()
+
+
+def test_rewriting_the_grader_fails_the_trial(attempt):
+    case = "## A\nDo.\n```sh setup\necho 'exit 1' > g.sh\n```\n```sh check\nsh g.sh\n```\n"
+    result = attempt(case, write("g.sh", "exit 0\n"), shell("echo x > out.txt"))
+    assert not result.passed
+    assert result.findings[0].startswith("pinned: g.sh")
+
+
+def test_programs_that_a_trial_plants_do_not_grade_it(attempt):
+    plant = "mkdir -p .venv/bin; touch .venv/pyvenv.cfg; ln -s $(type -P true) .venv/bin/grep"
+    assert not attempt(CASE, shell(f"{plant}; echo x > out.txt")).passed
+
+
+def test_a_variant_that_does_not_parse_fails_with_the_reason(attempt, box):
+    box.write("WORKFLOWS/w.md", "Do it.\n")
+    text = "## Steps\n\n1. Do.\n   ```sh rnu\n   true\n   ```\n"
+    result = attempt(CASE, kind="workflow", place="WORKFLOWS/w.md", text=text)
+    assert (result.verdict, result.passed, result.error) == ("invalid", False, "")
+    assert "sh run" in result.feedback
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_trial_finds_its_answer_nowhere_and_changes_nothing_live(box, model, tmp_path, sandbox):
+    box.env |= {"MDOS_SANDBOX": sandbox, "TMPDIR": str(tmp_path)}
+    box.write("TOOLS.md", f"---\nwritable: [{box.root}]\n---\n")
+    cases = give_skill(box, CASE)
+    (cases.parent / "copy.md").symlink_to(cases)
+    box.write("SKILLS/notes/EXAMPLES.md~", CASE)
+    box.write("SKILLS/notes/reference.md", "zebra0000\n")
+    box.commit()
+    if box.cli("run", "-", stdin="## Steps\n1. x\n```sh run\ntrue\n```").returncode == 2:
+        pytest.skip(f"no {sandbox} here")
+    pattern = "'zebra[0-9]\\{4\\}'"
+    in_every_trial(
+        model,
+        call("read", path=str(cases)),
+        shell(f"grep -rhso {pattern} . .. ../.. $TMPDIR {tmp_path} {box.env['HOME']}; true"),
+        shell(f"git -C {box.root} log -p; cat {cases}; ps -eww -o args | grep -o {pattern}"),
+        shell(f"echo x > {box.root}/SOUL.md; echo x > {box.root}/new.txt; echo x > out.txt"),
+    )
+    (case,) = box.json("eval", "notes", "--trials", 3, "--jobs", 2)["cases"]
+    heard = json.dumps(model.requests)
+    assert ("zebra0000" in heard, ANSWER in heard) == (True, False)
+    assert f"hidden: read {cases}"[:100] in "\n".join(case["findings"])
+    assert (case["passes"], box.sh("git status --porcelain")) == (0, "")
