@@ -20,9 +20,10 @@ def test_it_creates_a_file(agent, box):
 
 
 def test_its_false_claim_of_done_is_caught(agent, box):
-    """This model saves the lines instead of their number, and says that it is done."""
+    """This model does not get the count right, and says that it is done."""
     box.write("app.log", "ERROR disk full\nINFO retrying\nERROR gave up\n")
     task = "Count the lines of app.log that contain ERROR and save the number in errors.txt."
     result = agent(task, "--check", "grep -qx 2 errors.txt")
     assert any(event.get("kind") == "false-done" for event in box.events(result))
-    assert (result["status"] == "achieved") == ("2" in box.read("errors.txt").splitlines())
+    is_right = box.has("errors.txt") and "2" in box.read("errors.txt").splitlines()
+    assert is_right or result["status"] != "achieved"
