@@ -1,0 +1,30 @@
+"""`mcp`."""
+
+import json
+import sys
+from functools import partial
+
+import click
+
+from mdos.cli.attend import attend, options_for
+from mdos.cli.common import Cli, command
+from mdos.hosts.mcp_task import client_task
+from mdos.runtime import control
+from mdos.tools.mcp_link import require_sdk
+
+
+@command()
+@click.option("--model", metavar="NAME", help="The model for new runs. With host, the client.")
+@click.option("--base-url", metavar="URL", help="Where the model is served.")
+@click.option("--client-task", "is_call", is_flag=True, hidden=True)  # how the server starts a run
+def mcp(cli: Cli, is_call: bool, **flags: str | None) -> int:
+    """Serve runs and workflows to an MCP client, over standard input and output."""
+    if is_call:
+        task = client_task(**json.load(sys.stdin), workspace=cli.workspace, project=cli.project)
+        return attend(cli, options_for(cli, **flags), partial(control.start, *task))
+    require_sdk()
+    from mdos.hosts.mcp_server import serve
+
+    given = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value]
+    serve(cli.workspace, cli.project, given)
+    return 0
