@@ -67,6 +67,11 @@ def set_up(turn: int) -> None:
     pins = LOCK.read_bytes()
     if PYTHON.exists() and INSTALLED.exists() and INSTALLED.read_bytes() == pins:
         return
+    if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+        raise SetUpFailed(
+            "it installs packages, and Codex's sandbox has no network\n"
+            f"  fix: run `{ROOT / 'agent'} --version` once outside the sandbox"
+        )
     uv = shutil.which("uv")
     say(f"setting up {VENV} with {'uv' if uv else 'pip, which takes a minute or two'}")
 

@@ -102,3 +102,12 @@ def test_the_launcher_starts_with_no_network_and_no_writable_home(project, codex
     )
     assert [command["aggregated_output"] for command in ran[:2]] == ["no home\n", "no network\n"]
     assert exits(ran) == [0, 0, 0], ran
+
+
+def test_a_clone_that_is_not_set_up_says_to_do_that_outside(project, codex):
+    (project.root / "wrapper/mdos").mkdir(parents=True)
+    project.write("wrapper/setup_venv.py", (REPOSITORY / "wrapper/setup_venv.py").read_text())
+    project.write("requirements.lock", "")
+    (ran,) = codex.work(sh("./agent status 2>&1 || echo exit $?"))
+    assert "outside the sandbox\nexit 5" in ran["aggregated_output"]
+    assert not project.has(".venv")
