@@ -31,10 +31,25 @@ skill_folders(workspace, Settings())
 recall(workspace, Settings(), sys.argv[2], budget_chars=1500)
 print(time.perf_counter() - wall, time.process_time() - cpu)
 """
+AFTER = """
+import sys, time
+from pathlib import Path
+from mdos.memory.after import after_run
+from mdos.record import events as ev
+from mdos.record.paths import Workspace
+from mdos.record.playbook import Playbook
+from mdos.record.state import fold
+task = Playbook("task", "", workflow="fix-tests", skills=("edit-csv",))
+started = ev.Started(ev.FORMAT, str(time.time()), sys.argv[1], task, task, "", "")
+state = fold([started, ev.Stored("memory.shown", ["a lesson"]), ev.Ended("achieved", "")])
+wall, cpu = time.perf_counter(), time.process_time()
+after_run(Workspace(Path(sys.argv[1])), state)
+print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
 
 
-def report(label: str, root: Path, rounds: int) -> None:
-    command = [sys.executable, "-c", TIMED, str(root), TASK]
+def report(label: str, root: Path, rounds: int, script: str = TIMED) -> None:
+    command = [sys.executable, "-c", script, str(root), TASK]
     times = [subprocess.check_output(command).split() for _ in range(rounds)]
     wall, cpu = (median(map(float, column)) * 1000 for column in zip(*times, strict=True))
     print(f"{label}: {wall:.1f} ms, {cpu:.1f} ms of CPU")
@@ -48,9 +63,11 @@ def main() -> None:
         shutil.copy(REPOSITORY / "MEMORY.md", root)
         report("starter files, cold", root, 1)
         report("starter files, warm", root, ROUNDS)
+        report("starter files, after a run", root, ROUNDS, AFTER)
         fill(root)
         report("10,000 entries and 1,000 skills, cold", root, 1)
         report("10,000 entries and 1,000 skills, warm", root, ROUNDS)
+        report("10,000 entries and 1,000 skills, after a run", root, ROUNDS, AFTER)
         for held_out, kind in product((False, True), ("entry", "skill")):
             asked, missed = len(reworded(kind)), misses(root, kind, held_out=held_out)
             queries = "held-out queries" if held_out else "tuning queries"

@@ -53,6 +53,7 @@ def test_constraints_come_first_then_what_bears_on_the_task(box):
     [
         "• Type: Constraint\n  Statement: Leave vendor/ alone.",
         "Constraint: Leave vendor/ alone.",
+        "Hard\u00a0rule:\u00a0Leave vendor/ alone.",
         "Never edit anything: Leave vendor/ alone.",
         "## Hard rules\n- Leave vendor/ alone.",
     ],

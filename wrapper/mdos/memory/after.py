@@ -46,7 +46,7 @@ def after_run(
     if state.started.parent:
         return
     untrusted = any(note.kind == "untrusted" for note in state.notes)
-    doubt = "the run took in pasted or fetched text" if untrusted else ""
+    doubt = "the run may have read pasted or fetched text" if untrusted else ""
     if untrusted:
         log_line(workspace, state.run, UNTRUSTED, once=True)
     offered = [(entry, doubt) for entry in _lessons(workspace, state, scrub, untrusted)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from mdos.memory.notes import append, one_line, read_notes, without_comments
 from mdos.record.paths import Workspace
 
-UNTRUSTED = "took in pasted or fetched text, so no later run is given its lines"
+UNTRUSTED = "may have read untrusted text, so no later run is given its lines"
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d.*\.md")
 

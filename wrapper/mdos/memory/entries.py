@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from mdos.memory.notes import append, one_line, read_notes, rewrite, without_comments
+from mdos.playbooks.text import plain_spaces
 from mdos.record.errors import UsageError
 from mdos.record.paths import Workspace
 
@@ -102,6 +103,7 @@ def _supersedes(new: Entry, old: Entry) -> bool:
 
 def placed(text: str) -> dict[range, Entry]:
     """The typed entries by their lines, less any that share those lines with a comment."""
+    text = plain_spaces(text)
     lines = text.split("\n")
     bare = _FENCED.sub(lambda found: "\n" * found[0].count("\n"), without_comments(text))
     rows, found = bare.split("\n"), {}
@@ -126,7 +128,7 @@ def spliced(text: str, changes: Mapping[range, str]) -> str:
 
 def parse_memory(text: str) -> Memory:
     """Comments are ignored, and a fenced block is prose whatever it holds."""
-    memory, text, start = Memory(), without_comments(text), 0
+    memory, text, start = Memory(), without_comments(plain_spaces(text)), 0
     for fenced in _FENCED.finditer(text):
         _read_blocks(text[start : fenced.start()], memory)
         memory.prose += _passages(_sentences(fenced[0].split("\n")[1:-1]))

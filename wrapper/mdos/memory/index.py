@@ -14,7 +14,7 @@ from mdos.record.files import locked
 from mdos.record.paths import Workspace
 
 # Raise this when the schema changes, or what any reader makes of a file.
-FORMAT = 3
+FORMAT = 4
 TITLE_WEIGHT = 2.0
 
 # Chinese, Japanese and Korean do not mark words with spaces, so pairs of characters stand in.

@@ -12,7 +12,7 @@ from mdos.memory.index import Index, Item, stamps, with_index
 from mdos.memory.notes import one_line, without_comments
 from mdos.playbooks.frontmatter import FrontMatter, split_front_matter
 from mdos.playbooks.settings import Settings
-from mdos.playbooks.text import read_text
+from mdos.playbooks.text import plain_spaces, read_text
 from mdos.prompts import render
 from mdos.record.errors import UsageError
 from mdos.record.files import write_atomic
@@ -142,7 +142,7 @@ def _items(workspace: Workspace, path: Path) -> list[Item]:
         front = load_skill(path)
     except UsageError:
         return []
-    prose = _FENCED.sub("", without_comments(front.body))
+    prose = _FENCED.sub("", without_comments(plain_spaces(front.body)))
     paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#+ .*|^.+\n(?:=+|-{3,}) *$", "", prose))
     first = next((paragraph for paragraph in paragraphs if paragraph.strip()), "")
     skill = Skill(
