@@ -49,7 +49,6 @@ def test_a_cluster_scores_as_a_local_run_does_also_when_a_worker_dies(box, model
     in_every_trial(model, note_the_word)
     local = box.json("eval", "notes", "--trials", 2)
     assert local["pass_rate"] == pytest.approx(2 / 3)
-    del box.env["OPENAI_API_KEY"]  # Only the workers need it.
     assert scores(box.json("eval", "notes", "--trials", 2, "--cluster", address)) == scores(local)
 
     both_at_work, killed = threading.Barrier(2), threading.Event()

@@ -101,6 +101,21 @@ def test_a_variant_that_does_not_parse_fails_with_the_reason(attempt, box):
     assert "sh run" in result.feedback
 
 
+@pytest.mark.parametrize(
+    ("words", "refusal"),
+    [
+        ("--cases {live}/SKILLS/notes/EXAMPLES.md", "outside"),
+        ("--cluster tpc://127.0.0.1:1", "cannot reach"),
+    ],
+)
+def test_a_variants_operations_stay_in_its_copy(attempt, box, words, refusal):
+    box.write("WORKFLOWS/w.md", "Do it.\n")
+    text = f"## Steps\n1. Look.\n```agent\neval notes {words.format(live=box.root)}\n```\n"
+    result = attempt(CASE, kind="workflow", place="WORKFLOWS/w.md", text=text)
+    assert (result.passed, result.error) == (False, "")
+    assert refusal in result.transcript
+
+
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 def test_a_trial_finds_its_answer_nowhere_and_changes_nothing_live(box, model, tmp_path, sandbox):
     box.env |= {"MDOS_SANDBOX": sandbox, "TMPDIR": str(tmp_path)}

@@ -28,7 +28,7 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
         try:
-            self._client = _dask.Client(address, timeout=10, set_as_default=False)
+            self._client = _dask.Client(address, timeout=10)
         except (OSError, ValueError) as error:
             raise MdosError(f"no Dask scheduler answers at {address}: {error}") from error
 

@@ -18,6 +18,8 @@ J = TypeVar("J")
 R = TypeVar("R")
 
 GRACE_SECONDS = 5
+IN_COPY = "MDOS_IN_COPY"
+"""Set while a process runs an isolated copy, whose playbooks no person may have read."""
 _SERVE = (
     f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(int(sys.argv[1]))"
 )
@@ -45,6 +47,8 @@ def open_executor(jobs: int = 1, cluster: str = "") -> Executor:
     """`jobs` local processes, or the workers of the Dask scheduler at the address `cluster`."""
     if not cluster:
         return LocalPool(jobs)
+    if IN_COPY in os.environ:
+        raise UsageError("an isolated copy cannot reach a cluster", fix="leave out --cluster")
     try:
         from mdos.forge.dask_executor import Cluster
     except ModuleNotFoundError as error:

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 from mdos.forge import trial_grading as grading
@@ -14,7 +15,7 @@ from mdos.playbooks.tasks import find_workflow, merge
 from mdos.prompts import render
 from mdos.record import events as ev
 from mdos.record import journal
-from mdos.record.errors import MdosError, UsageError, Waiting
+from mdos.record.errors import MdosError, NotAchieved, UsageError, Waiting
 from mdos.record.files import write_atomic
 from mdos.record.messages import Usage
 from mdos.record.playbook import Playbook
@@ -22,6 +23,7 @@ from mdos.record.state import State
 from mdos.record.wording import first, one_line
 from mdos.runtime import control, intake
 from mdos.runtime.options import Options
+from mdos.runtime.session import Run
 from mdos.tools.output import clip
 from mdos.wiring import OPERATIONS
 
@@ -153,7 +155,7 @@ class _Attempt:
             self.copy.project,
             model=trial.model or None,
             base_url=trial.base_url or None,
-            operations=OPERATIONS,
+            operations={name: partial(_operate, name) for name in OPERATIONS},
             hidden=self.copy.hidden,
             parent=trial.parent or "trial",
             payer=replace(trial.allowance, usd=left),
@@ -182,6 +184,14 @@ class _Attempt:
             if unmet:
                 result = replace(result, passed=False, score=0.0, feedback="\n".join(unmet))
             return result, run.state
+
+
+def _operate(name: str, run: Run, key: str, words: list[str]) -> None:
+    """A misused operation is the playbook's failure, and not the machine's."""
+    try:
+        OPERATIONS[name](run, key, words)
+    except UsageError as error:
+        raise NotAchieved(str(error)) from error
 
 
 def _transcript(events: list[ev.Event]) -> str:

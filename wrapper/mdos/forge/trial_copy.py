@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mdos.forge.executors import IN_COPY
 from mdos.memory.skills import list_skills
 from mdos.playbooks.frontmatter import split_front_matter
 from mdos.playbooks.settings import Settings
@@ -130,16 +131,17 @@ def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
         raise MdosError(f"{root} is not your own folder: remove it, or set TMPDIR")
     unseen = (*map(Path, hidden), user_state(), root)
     folder, environment = Path(tempfile.mkdtemp(dir=root)), dict(os.environ)
+    own = {"TMPDIR": str(folder), "XDG_STATE_HOME": str(folder / "state"), IN_COPY: "1"}
     try:
         for name in environment:
             if name.startswith("MDOS_") and name[5:].lower() in vars(Settings()):
                 del os.environ[name]
-        os.environ.update(TMPDIR=str(folder), XDG_STATE_HOME=str(folder / "state"))
+        os.environ.update(own)
         (folder / "project").mkdir()
         yield Copy(folder / "project", unseen)
     finally:
-        os.environ.pop("TMPDIR", None)
-        os.environ.pop("XDG_STATE_HOME", None)
+        for name in own:
+            os.environ.pop(name, None)
         os.environ.update(environment)
         _remove(folder)
 
