@@ -12,9 +12,9 @@ A, B = "https://a.test/tides_(sea)", "https://b.test/"
 PAGES = [
     (
         A,
-        "The Moon causes **most** of\nthe [tide](https://c.test/x). It isn\u2019t unsafe at -3.5 m.",
+        "The Moon causes **most** of\nthe [tide](/x). It isn\u2019t unsafe at -3.5 m.",
     ),
-    (B, "The Sun adds 30% more. 潮汐是海水的涨落。"),
+    (B, "The Sun adds 30% more per m<sup>2</sup>. 潮汐是海水的涨落。"),
 ]
 
 
@@ -64,8 +64,8 @@ def test_a_page_from_an_earlier_run_must_be_fetched_again(box, model, site, rese
         f'"the moon causes *most*  of the tide," ({A}).',
         f"[One]({A}#top) says \u201cIt isn't unsafe\u201d, and \u201cadds 30% more\u201d <{B}>",
         f"> The Moon causes\n> most of the tide\n> \u2014 [Tides]({A})",
-        f"> The Sun adds 30% more. ({B})",
-        f"> The Sun adds\n\nSource: https://B.test",
+        f"> The Sun adds 30% more per m². ({B})",
+        "> The Sun adds\n\nSource: https://B.test",
         f'"The Sun adds" [2] and "unsafe at -3.5 m" [1].\n\n1. Tides: {A}\n2. {B}',
         f'"The Sun adds"[^s]\n\n[^s]: {B}',
         f"The 5\" disk's `\"code\"` isn't the users' quotation. {B}",

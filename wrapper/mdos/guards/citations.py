@@ -26,8 +26,9 @@ _QUOTED = re.compile(
 _ATTRIBUTION = re.compile(
     rf"(\n|(?<=[.!?]) )(\u2014|\u2013|--? |(?i:source:)).*$"
     # A last link that carries the sentence on in lower case is part of the quotation.
-    rf"|(((?<=[.!?])\s*|\s*[\n(]|\s*(?!{_OPEN}(?!http)[a-z])){_CITED.pattern}[).,]*)+$"
+    rf"|((?>(?<=[.!?])\s*|\s*[\n(]|\s*(?!{_OPEN}(?!http)[a-z])){_CITED.pattern}[).,]*)+$"
 )
+_MARKUP = re.compile(r"(?<=\])\((?:[^\s()]|\([^\s()]*\))*\)|</?(?:sup|sub|u)>")
 _WORD = re.compile(
     r"(?<!\w)-(?=\d)|\d+(?:[.,]\d+)*|[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+|[%+=<\u2264\u2265$£€¥]"
     r"|(?<=\w )>|[\u0300-\u036f\u0900-\u0e7f]"
@@ -45,7 +46,7 @@ def audit(report: str, fetched: Iterable[tuple[str, str]]) -> Audit:
     """A quotation's source is the citation before or after it, in its paragraph if that has any."""
     pages: dict[str, list[str]] = {}
     for url, text in fetched:
-        plain = re.sub(r"\]\((?:[^\s()]|\([^\s()]*\))*\)", "]", html.unescape(text))
+        plain = _MARKUP.sub("", html.unescape(text))
         pages.setdefault(_same(url), []).extend([_words(text), _words(plain)])
     listed, blocks = _read(report)
     citations = [

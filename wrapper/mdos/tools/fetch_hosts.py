@@ -3,7 +3,6 @@
 import ipaddress
 import re
 import shlex
-import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
@@ -60,6 +59,8 @@ def target_of(url: str) -> Target:
 
 def is_private(address: str) -> bool:
     """Whether an IP address, however it is spelled, is off the public internet. A name is not."""
+    import socket  # not at the start of every run
+
     try:
         found = ipaddress.ip_address(address if ":" in address else socket.inet_aton(address))
     except (ValueError, OSError):
