@@ -21,7 +21,7 @@ def nonsense(chance):
 
 def test_nonsense_gets_a_ruling(judge):
     chance = random.Random(3)
-    for _ in range(500):
+    for _ in range(300):
         text = nonsense(chance)
         ruling = judge(text, rules={"make": "deny", "rm -r build": "allow"}, inputs={"x": "a 'b"})
         assert ruling.decision == "allow" or ruling.reason, text

@@ -126,8 +126,10 @@ def understood(text: str) -> bool:
             return False
         if node.type == "``":  # The end of one substitution and the start of the next.
             return False
-        if node.type == "heredoc_start" and re.search(rb"[;|&<>)]", node.text or b""):
-            return False
+        if node.type == "heredoc_start":
+            cut_short = re.match(rb"[^\s;|&<>)]", source[node.end_byte : node.end_byte + 1])
+            if cut_short or re.search(rb"[;|&<>)]", node.text or b""):
+                return False
     return True
 
 

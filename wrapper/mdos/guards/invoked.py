@@ -7,27 +7,11 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from mdos.guards import bash
+from mdos.guards import argv, bash
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# Programs that run the rest of their line, with their options that take a value.
-_WRAPPERS = {
-    "env": "-u -C",
-    "timeout": "-s -k",
-    "nice": "-n",
-    "xargs": "-n -I -P -L -d -a",
-    "sudo": "-u -g",
-    "npx": "-p --package",
-    "uv run": "--with --python -p --extra --group --project",
-    "coverage run": "--source --rcfile --include --omit",
-    **dict.fromkeys(("time", "exec", "command", "nohup", "stdbuf", "xvfb-run", "uvx"), ""),
-    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "hatch run"), ""),
-    **dict.fromkeys(("bundle exec", "pnpm exec", "npm exec"), ""),
-}
-_SHELLS = re.compile(r"(ba|da|z|k)?sh|source|\.")
-_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _INTERPRETERS = {"node", "tsx", "ts-node", "ruby", "perl", "php", "lua", "Rscript", "bats", "julia"}
 _BUILD_FILES = {  # In the order in which the program looks for them.
     "make": ("GNUmakefile", "makefile", "Makefile"),
@@ -115,58 +99,57 @@ class _Reader:
         return [text.replace(match[0], value) for value in values]
 
     def command(self, words: list[str], stdin: str = "") -> None:
-        words = _unwrapped(words)
-        if not words:
-            return
+        while inner := argv.unwrapped(tuple(words)):
+            words = list(inner)
         name, rest = posixpath.basename(words[0]), words[1:]
         self.found.programs.add(name)
         if "/" in words[0] and not re.search(r"(^|/)(\.?venv|node_modules)/", words[0]):
             self._add(words[0])
         if name in ("cd", "pushd"):
-            self.folder = self._path(_operand(rest))
+            self.folder = self._path(argv.operand(rest))
             self.found.folders.add(self.folder)
         elif name == "popd":
             self.folder = ""
         elif name == "eval":
             self._inner(" ".join(rest))
-        elif _SHELLS.fullmatch(name):
+        elif argv.SHELL.fullmatch(name) or name in ("source", "."):
             self._shell(rest, stdin)
-        elif _PYTHON.fullmatch(name) or name == "-m":
-            self._python(words if name == "-m" else rest, stdin)
+        elif argv.PYTHON.fullmatch(name):
+            self._python(rest, stdin)
         elif name in _INTERPRETERS:
-            if not {"-e", "-p", "-c", "-l", "--eval", "--check"} & set(_options(rest)):
-                self._add(_operand(rest, "-r --require --import --loader -I") or stdin)
+            if not {"-e", "-p", "-c", "-l", "--eval", "--check"} & set(argv.options(rest)):
+                self._add(argv.operand(rest, "-r --require --import --loader -I") or stdin)
         elif name in _BUILD_FILES:
-            folder = _value(rest, "-C", "--directory")
-            named = _value(rest, "-f", "--file", "--makefile", "--justfile")
+            folder = argv.value(rest, "-C", "--directory")
+            named = argv.value(rest, "-f", "--file", "--makefile", "--justfile")
             for file in [named] if named else _BUILD_FILES[name]:
                 self._add(posixpath.join(folder, file))
         elif name in _PACKAGE_MANAGERS:
             self.found.package_scripts.update(word for word in rest if word[:1] != "-")
             if name == "bun":
-                self._add(_operand([word for word in rest if word != "run"]))
+                self._add(argv.operand([word for word in rest if word != "run"]))
         elif name in ("go", "deno") and rest[:1] == ["run"]:
-            self._add(_operand(rest[1:]))
+            self._add(argv.operand(rest[1:]))
         elif name in ("awk", "gawk", "sed", "jq", "psql"):
-            self._add(_value(rest, "-f"))
+            self._add(argv.value(rest, "-f"))
         elif name in ("pytest", "py.test"):
-            for word in [_value(rest, "-c"), *(w.partition("::")[0] for w in rest)]:
+            for word in [argv.value(rest, "-c"), *(w.partition("::")[0] for w in rest)]:
                 if word.endswith((".py", ".ini")) and "--doctest-modules" not in rest:
                     self._add(word)
         elif name.endswith((".py", ".sh")):  # As in `uv run check.py`.
             self._add(words[0])
 
     def _shell(self, words: list[str], stdin: str) -> None:
-        flags = "".join(w for w in _options(words, "-o -eo -euo -O") if w[:2] != "--")
-        operand = _operand(words, "-o -eo -euo -O")
+        flags = "".join(w for w in argv.options(words, "-o -eo -euo -O") if w[:2] != "--")
+        operand = argv.operand(words, "-o -eo -euo -O")
         if "c" in flags:
             self._inner(operand)
         elif "n" not in flags:
             self._add(operand or stdin)
 
     def _python(self, words: list[str], stdin: str) -> None:
-        options = _options(words, "-W -X")
-        operand = _operand(words, "-W -X")
+        options = argv.options(words, "-W -X")
+        operand = argv.operand(words, "-W -X")
         if "-m" in options and operand:
             for root in ("", "src/"):
                 module = root + operand.replace(".", "/")
@@ -198,45 +181,4 @@ def _input(command: "Node") -> str:
     after = command.next_named_sibling
     if after and after.type == "file_redirect" and after.children[0].type == "<":
         return bash.literal(after.children[-1]) or ""
-    return ""
-
-
-def _unwrapped(words: list[str]) -> list[str]:
-    """The command that is left when `env A=1 timeout 5` and the like are taken off."""
-    while words:
-        name = posixpath.basename(words[0])
-        wrapper = next((w for w in (" ".join([name, *words[1:2]]), name) if w in _WRAPPERS), "")
-        if not wrapper:
-            break
-        words = words[len(wrapper.split()) :]
-        options = _options(words, _WRAPPERS[wrapper])
-        if wrapper == "command" and {"-v", "-V"} & set(options):
-            return []
-        if options[-1:] == ["-m"]:
-            return words[len(options) - 1 :]
-        words = words[len(options) :]
-        while words and re.fullmatch(r"\w+=.*|[\d.]+[smhd]?", words[0], re.DOTALL):
-            words = words[1:]
-    return words
-
-
-def _options(words: list[str], valued: str = "") -> list[str]:
-    """The leading options, with the values of those in `valued`."""
-    count = 0
-    while count < len(words) and words[count].startswith("-"):
-        count += 2 if words[count] in valued.split() else 1
-    return words[:count]
-
-
-def _operand(words: list[str], valued: str = "") -> str:
-    return next(iter(words[len(_options(words, valued)) :]), "")
-
-
-def _value(words: list[str], *names: str) -> str:
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        for name in names:
-            if word == name:
-                return following
-            if word.startswith(prefix := name if len(name) == 2 else f"{name}="):
-                return word.removeprefix(prefix)
     return ""

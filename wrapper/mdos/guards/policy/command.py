@@ -78,6 +78,8 @@ class Command:
         if not argv.SHELL.fullmatch(self.name):
             return ()
         leading = argv.options(rest, "-o -eo -euo -O")
+        if any(UNKNOWN in w and w.lstrip(UNKNOWN)[:1] == "-" for w in rest[: len(leading) + 1]):
+            return (UNKNOWN,)
         if argv.has(leading, "-c"):
             return rest[len(leading) :]
         from_stdin = (leading == rest or argv.has(leading, "-s")) and not self.reads
@@ -115,7 +117,10 @@ def reduce(words: Words, folder: str, stdin: str, reads: Words = (), writes: Wor
             if name == "env":
                 folder = os.path.join(folder, argv.value(own, "-C", "--chdir"))
                 if argv.has(own, "-S"):
-                    inner = (*(inner[0].split() or [""]), *inner[1:])
+                    inner = (
+                        *(re.sub(r"""[$'"\\]""", UNKNOWN, inner[0]).split() or [""]),
+                        *inner[1:],
+                    )
             elif name == "xargs":
                 inner, stdin = _with_items(inner, argv.value(own, "-I"), stdin), ""
         if name == "git":

@@ -31,7 +31,7 @@ _INERT = re.compile(
     r"|test_(command|operator)|extglob_pattern|file_descriptor|(file|herestring)_redirect"
     r"|heredoc_start|case_statement|c_style_for_statement"
 )
-_MOST_STEPS = 100_000
+_MOST_STEPS = 50_000
 _MOST_TURNS = 20
 _DEEPEST = 60
 
@@ -123,9 +123,8 @@ class Reader:
             for child in node.named_children:
                 if node.type == "unset_command":
                     self._set(text_of(child), UNKNOWN)
-                elif child.type != "variable_assignment":
-                    name_, equals, known = whole(child, self._variables).partition("=")
-                    self._set(name_, known) if equals else None
+                elif "=" in (setting := whole(child, self._variables)):  # `export "a=b"`
+                    self._set(*setting.split("=", 1))
         elif not _INERT.fullmatch(node.type):
             self.clear = False
         elif not node.children:
@@ -190,6 +189,8 @@ class Reader:
                     self._visit(part)
                     settings |= dict(self._variables.items() - before)
                 continue
+            if text_of(part).startswith("\n\\"):  # A here-document's first line, read as words.
+                break
             self._visit(part)
             named = [child for child in part.named_children if child.type != "file_descriptor"]
             if part.type == "file_redirect":
@@ -205,34 +206,35 @@ class Reader:
                 stdin = self._heredoc(part)
             elif simple and part.type not in ("<<", "<<-", "file_descriptor", "comment"):
                 given = self._fields(part)
-                gap = _between(part, end)
-                if words and given and not gap.replace(b"\\\n", b""):  # One word, read as two.
+                if words and given and _continues(part, end):
                     words[-1] += given.pop(0)
                 words += given
                 end = part.end_byte
         if words or files[False] or files[True]:
             self._run(tuple(words) or (":",), stdin, files[False], files[True], settings)
         if words[:1] in (["echo"], ["printf"]):
-            return " ".join(words[1 + len(argv.options(words[1:])) :]).replace("\\n", "\n")
+            printed = " ".join(words[1 + len(argv.options(words[1:])) :])
+            escapes = words[0] == "printf" or argv.has(words[1:2], "-e")
+            return printed.replace("\\n", "\n") if escapes else printed
         return stdin if words == ["cat"] else UNKNOWN
 
     def _heredoc(self, start: "Node") -> str:
-        siblings = start.parent.children if start.parent else []
-        body = "".join(text_of(node) for node in siblings if node.type == "heredoc_body")
+        lines = re.split(r"(?<!\\)\n", text_of(start.parent))
+        body = "\n".join(lines[1:-1])
         if re.search(r"""['"\\]""", text_of(start)):
             return body
         self._substitutions(body)
         return filled(body, self._variables)
 
     def _loop(self, node: "Node") -> None:
-        items, body = node.children_by_field_name("value"), node.child_by_field_name("body")
+        items = node.children_by_field_name("value")
         for item in items:
             self._visit(item)
         values = [word for item in items for word in self._fields(item)]
         with self._scope(keep=True):
             for value in values if 0 < len(values) <= _MOST_TURNS else [UNKNOWN]:
                 self._set(text_of(node.child_by_field_name("variable")), value)
-                self._visit(body) if body else None
+                self._visit(node.children[-1])
 
     def _call(self, function: "Node", arguments: Words) -> None:
         self._uncalled = [node for node in self._uncalled if node != function]
@@ -271,19 +273,17 @@ class Reader:
             self._arguments((UNKNOWN,) * 9)
         elif name == "find":
             for inner in command.executed():
-                self._depth += 1
-                self._run(inner, "") if not self._spent() else None
-                self._depth -= 1
+                self._script(shlex.join(inner).replace(UNKNOWN, f"'{UNKNOWN}'"))
         elif script := command.script():
             with self._scope(keep=name == "eval"):
                 self._variables |= {**(settings or {}), "PWD": command.folder}
-                self._arguments(script[2:]) if name != "eval" else None
+                if name != "eval":
+                    self._arguments(script[2:])
                 self._script(script[0])
 
 
-def _between(node: "Node", end: int) -> bytes:
-    """The source from `end` to the node, where both are within its parent."""
-    parent = node.parent if 0 <= node.start_byte - end <= 2 else None
-    if not parent or end < parent.start_byte or node.start_byte - end == 1:
-        return b" "
-    return (parent.text or b"")[end - parent.start_byte : node.start_byte - parent.start_byte]
+def _continues(node: "Node", end: int) -> bool:
+    """Whether bash joins the node to the word that ends at `end`, as across a backslash."""
+    if node.start_byte - end != 2 or not (parent := node.parent):
+        return node.start_byte == end
+    return (parent.text or b"").startswith(b"\\\n", end - parent.start_byte)
