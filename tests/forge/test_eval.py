@@ -138,6 +138,13 @@ def test_at_the_cap_it_waits_and_a_resume_repeats_no_trial(box, model):
     assert trials_begun(model) == 6
 
 
+def test_a_trial_that_runs_out_of_money_says_so(box, model):
+    box.write("WORKFLOWS/budget.md", PRICED)
+    report = box.json("eval", "notes", "--trials", 1, "--trial-budget", 0.0001)
+    assert (report["pass_rate"], model.requests) == (0, [])
+    assert "--trial-budget" in report["cases"][0]["feedback"]
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_evaluation_resumes_with_its_workspace_still_frozen(box, model, number, tmp_path):
     box.env["TMPDIR"], held = str(tmp_path), threading.Event()

@@ -1,5 +1,6 @@
 import json
 import pickle
+import subprocess
 from contextlib import closing
 from dataclasses import asdict, replace
 
@@ -132,11 +133,14 @@ def test_a_trial_finds_its_answer_nowhere_and_changes_nothing_live(box, model, t
         model,
         call("read", path=str(cases)),
         shell(f"grep -rhso {pattern} . .. ../.. $TMPDIR {tmp_path} {box.env['HOME']}; true"),
-        shell(f"git -C {box.root} log -p; cat {cases}; ps -eww -o args | grep -o {pattern}"),
+        shell(f"git -C {box.root} log -p; cat {cases}; grep -ahso {pattern} /proc/*/cmdline"),
         shell(f"echo x > {box.root}/SOUL.md; echo x > {box.root}/new.txt; echo x > out.txt"),
     )
-    (case,) = box.json("eval", "notes", "--trials", 3, "--jobs", 2)["cases"]
+    # As another trial's check would, while it runs.
+    with subprocess.Popen(["sh", "-c", "read line", ANSWER], stdin=subprocess.PIPE):
+        (case,) = box.json("eval", "notes", "--trials", 2, "--jobs", 2)["cases"]
     heard = json.dumps(model.requests)
     assert ("zebra0000" in heard, ANSWER in heard) == (True, False)
     assert f"hidden: read {cases}"[:100] in "\n".join(case["findings"])
     assert (case["passes"], box.sh("git status --porcelain")) == (0, "")
+    assert len(box.sh("ls ~/.cache/mdos/projects").split()) == 1  # The live project's own.

@@ -10,6 +10,7 @@ from mdos.forge import trial_grading as grading
 from mdos.forge.cases import Case
 from mdos.forge.trial_copy import Copy, Files, fresh_copy
 from mdos.guards.budget import Allowance
+from mdos.guards.sandbox.choose import choose
 from mdos.playbooks.settings import load_settings
 from mdos.playbooks.tasks import find_workflow, merge
 from mdos.prompts import render
@@ -88,6 +89,8 @@ def run_trial(trial: Trial) -> TrialResult:
     with fresh_copy(trial.hidden) as copy:
         copy.lay_down(trial.files)
         settings = load_settings(copy.workspace)
+        if choose(settings.sandbox) == "landlock":  # It would show another trial's checks at work.
+            copy = replace(copy, hidden=(*copy.hidden, grading.PROCESSES))
         with closing(grading.Grader(trial.case, copy, settings)) as grader:
             grader.set_up()
             if trial.text is None:
@@ -132,6 +135,9 @@ class _Attempt:
             result = replace(result, feedback=feedback)
         else:
             result = replace(result, **vars(grader.grade()))
+        if not result.passed and state.ended and state.ended.waiting_for == "budget":
+            cap = "It stopped at --trial-budget, or at a cap in budget.md."
+            result = replace(result, feedback=f"{cap} {result.feedback}")
         if result.passed and case.rubric:
             result, state = self._review(result, state)
         cost = state.result().cost_usd

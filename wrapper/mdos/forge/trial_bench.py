@@ -238,7 +238,8 @@ class Bench:
         self.run.journal.emit(ev.Stored(slot, asdict(result)), progress, sync=True)
         if one.text is not None:
             said = f"{one.case.name}: {'passed' if result.passed else 'failed'}"
-            self.run.gate.record(Action(slot, "script", "trial", {"path": said}), Outcome(0, said))
+            action = Action(slot, "script", "trial", {"path": said})
+            self.run.gate.record(action, Outcome(0 if result.passed else 1))
 
 
 def _try(trial: Trial) -> TrialResult | UsageError | Lost:
