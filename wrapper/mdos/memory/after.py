@@ -24,8 +24,8 @@ from mdos.record.state import State
 FINDINGS = ("false-done", "cap", "rollback")
 MOST_FINDINGS = 500
 
-# A crash, or a change that was only turned back until there was a plan, is no fault to learn from.
-_BLAMELESS = re.compile(r", as it (?:was cut short|may only look): ")
+# No fault of the run: a crash, a change turned back until there was a plan, other runs' spend.
+_BLAMELESS = re.compile(r", as it (?:was cut short|may only look): |^The daily cap")
 
 
 @dataclass(frozen=True)
