@@ -86,7 +86,7 @@ class Box:
                 stdout, stderr = process.communicate(stdin, timeout=240)
             finally:
                 process.kill()
-        assert "Traceback" not in stderr, stderr
+        assert "\nTraceback" not in f"\n{stderr}" and "internal error" not in stderr, stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def json(self, *arguments, **options):

@@ -73,7 +73,7 @@ def test_a_waiting_run_shows_its_request():
     ("ended", "commands"),
     [
         (ev.Ended("waiting", "m", "answer"), [f"mdos resume {RUN} --answer TEXT"]),
-        (ev.Ended("waiting", "m", "budget"), [f"mdos resume {RUN} --budget USD"]),
+        (ev.Ended("waiting", "m", "budget"), [f"mdos resume --budget USD {RUN}"]),
         (ev.Ended("error", "m"), [f"mdos resume {RUN}"]),
         (ev.Ended("interrupted", "m", cancelled=True), []),
         (ev.Ended("achieved", "m"), []),

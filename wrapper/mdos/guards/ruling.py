@@ -25,3 +25,4 @@ class Ruling:
     may_delete: bool = False
     reach_only: bool = False
     edits: str = ""
+    unfenced: bool = False  # It runs outside the sandbox, which then protects nothing.

@@ -13,6 +13,7 @@ from typing import Any
 
 from mdos.playbooks.frontmatter import FrontMatter
 from mdos.playbooks.spelling import nearest, suggest
+from mdos.record.conform import plainly_fits
 from mdos.record.errors import UsageError
 
 Warn = Callable[[UsageError], None]
@@ -20,7 +21,6 @@ Warn = Callable[[UsageError], None]
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
 )
-_TYPES = {"string": str, "boolean": bool, "array": list}
 
 
 def ignore(warning: UsageError) -> None:
@@ -67,7 +67,7 @@ def typed_value(
 ) -> Any:
     """`value` as the type that `schema` gives it, or an error that says what it must be."""
     value = _coerce(value, schema)
-    if _settled(value, schema):
+    if plainly_fits(value, schema):
         return value
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
@@ -120,15 +120,3 @@ def _named(item: str | dict[str, Any]) -> dict[str, Any]:
     if isinstance(item.get("name"), str) and len(item) > 1:
         return {item["name"]: {key: held for key, held in item.items() if key != "name"}}
     return item
-
-
-def _settled(value: Any, schema: Any) -> bool:
-    """Whether `value` is plainly valid, which saves the 40 ms that importing jsonschema costs."""
-    if "enum" in schema:
-        return value in schema["enum"]
-    if schema.keys() - {"type", "description", "items"}:
-        return False
-    members = value if isinstance(value, list) else ()
-    return type(value) is _TYPES.get(schema["type"]) and all(
-        _settled(member, schema["items"]) for member in members
-    )

@@ -27,7 +27,8 @@ class Action:
         """The command, or the tool with its subject, as a person would name it."""
         if self.tool == "shell":
             return str(self.arguments.get("command", "")).strip()
-        subject = next((self.arguments[k] for k in ("path", "url") if k in self.arguments), "")
+        named = (self.arguments[key] for key in ("path", "url", "query") if key in self.arguments)
+        subject = next(named, "")
         return f"{self.tool} {subject}".strip()
 
 

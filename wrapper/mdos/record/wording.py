@@ -63,11 +63,15 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
 
 
+def dollars(usd: float) -> str:
+    if 0 < usd < 0.0001:
+        return "under $0.0001"
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+
+
 def spend(state: State) -> str:
     """What the run has cost. An unknown cost is never shown as free."""
-    usd = state.spent_usd
-    amount = f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
-    amount = "under $0.0001" if 0 < usd < 0.0001 else amount
+    usd, amount = state.spent_usd, dollars(state.spent_usd)
     if state.cost_known:
         return amount
     return f"at least {amount}" if usd >= 0.0001 else "cost unknown"

@@ -59,7 +59,7 @@ def admit(
         options.parent,
         str(workspace.root),
     )
-    return [started, planned, ev.VarsSet(values)]
+    return [started, planned, ev.VarsSet(values | dict(options.variables))]
 
 
 def require_models(task: Playbook, routes: Routes) -> None:

@@ -31,6 +31,7 @@ class Options:
     """`model`, `base_url` and `budget_usd` are the flags; `route` stands in for any named model.
 
     `say` gets progress that is not an event. `hidden` are further paths that no action may see.
+    `variables` are set for the commands of a new run, beside its inputs.
     A run with a `parent` works under that run's hold on the project, or in a copy of its own,
     and its `payer` is the parent's meter or an allowance from it.
     A process that `owns_signals` may be sent SIGTERM by `cancel`. `yes` is --yes, which approves
@@ -50,6 +51,7 @@ class Options:
     parent: str = ""
     owns_signals: bool = False
     yes: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict)
     payer: "Meter | Allowance | None" = None
 
     def __post_init__(self) -> None:

@@ -28,10 +28,13 @@ from mdos.record.state import State
 from mdos.runtime.calling import Caller, Routes
 from mdos.runtime.options import Options
 from mdos.tools.consent import Consent
+from mdos.tools.fetch import Fetch
 from mdos.tools.files import Edit, Read, Write
 from mdos.tools.gate import Gate
+from mdos.tools.mcp import Servers
 from mdos.tools.output import Outputs
 from mdos.tools.registry import Registry, Tool
+from mdos.tools.search import Search
 from mdos.tools.shell import Shell
 
 OWN_TOOLS = {"shell", "read", "write", "edit", "fetch", "search"}
@@ -103,21 +106,25 @@ def assemble(
         policy = Policy(
             fence,
             settings.rules,
-            sandbox=sandbox.name,
+            sandbox=sandbox.name.replace("none", "off"),
             users_files=lambda path: effects.users(project.files_under(path)),
             variables=lambda: journal.state.variables,
         )
         shell = Shell(sandbox, journal, policy.judge)
         tools: list[Tool] = [shell]
         tools += [tool(fence, protected, sandbox.temp) for tool in (Read, Write, Edit)]
+        consent = Consent(workspace, journal)
+        tools.append(Fetch(settings, project, consent))
+        tools += [Search(settings, sandbox, journal)] if settings.search else []
+        servers = stack.enter_context(closing(Servers(settings, project, sandbox.temp)))
         untrusted = Untrusted(workspace.scratch, root, "all" in settings.network)
         gate = Gate(
             journal,
-            Registry(tools, _tool_limits(workspace, settings, journal)),
+            Registry(tools, _tool_limits(workspace, settings, journal), servers.tools),
             shell,
             project,
             effects,
-            Consent(workspace, journal),
+            consent,
             Outputs(workspace, journal),
             stack.enter_context(closing(untrusted)),
         )

@@ -134,13 +134,17 @@ class Inquiry:
             try:
                 if not (models := opener()):
                     continue
-                panel = run.models.worker if last else run.models.failover(models)
-                limit = 2 * observation_limit(panel.current.window)
-                changes = diff(run.project.store, run.state.work.values(), limit)
-                request = reviewer.request(run.state, criteria, changes, guidance)
+            except UsageError as error:
+                self._note(f"A reviewer was out of reach: {error}")
+                continue
+            panel = run.models.worker if last else run.models.failover(models)
+            limit = 2 * observation_limit(panel.current.window)
+            changes = diff(run.project.store, run.state.work.values(), limit)
+            request = reviewer.request(run.state, criteria, changes, guidance)
+            try:
                 reply = run.models.call("review", request, panel)
-            except (ProviderError, UsageError) as error:
-                if last and isinstance(error, ProviderError):
+            except ProviderError as error:
+                if last:
                     raise
                 self._note(f"A reviewer was out of reach: {error}")
                 continue

@@ -60,6 +60,8 @@ class Read(FileTool):
 
     def run(self, action: Action, grants: Grants) -> Finished:
         path = self._path(action)
+        if not path.exists():
+            return finished(f"No such file: {action.arguments['path']}", ok=False)
         if path.is_dir():
             return finished("\n".join(sorted(c.name + "/" * c.is_dir() for c in path.iterdir())))
         with path.open("rb") as file:
@@ -91,6 +93,8 @@ class Write(FileTool):
 
     def rule(self, action: Action) -> Ruling:
         path = self.locate(action, (*self.writable, *self.fence.read_only))
+        if path.is_dir():
+            raise Refused(f"{action.arguments['path']} is a folder")
         kind = self.protected.kind_of(str(path))
         if kind == "instructions":
             before = _text(path.read_bytes(), path) if path.is_file() else ""

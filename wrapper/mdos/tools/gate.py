@@ -13,7 +13,7 @@ from mdos.guards.untrusted import Untrusted
 from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Change, Outcome
 from mdos.record.entries import LEFT_OUT, accumulate, in_git, is_file, is_folder
-from mdos.record.errors import MdosError
+from mdos.record.errors import MdosError, Waiting
 from mdos.record.journal import Journal
 from mdos.record.wording import first, one_line
 from mdos.tools.consent import Consent, key_for, waiting
@@ -48,6 +48,9 @@ class Gate:
         began = time.monotonic()
         try:
             result = self._run(action, ruling)
+        except Waiting:  # a tool may ask midway, if it has changed nothing yet
+            self.journal.emit(ev.ActionFinished(Outcome(None), void=True))
+            raise
         except (KeyboardInterrupt, MdosError):
             self._settle(action, ruling, None, began)
             raise
@@ -98,7 +101,7 @@ class Gate:
         self, action: Action, ruling: Ruling, result: Finished | None, began: float
     ) -> Outcome:
         """Judge what the action did, take back what may not stand, and journal the rest."""
-        changes, forbidden = self.project.after_action(ruling.edits)
+        changes, forbidden = self.project.after_action(ruling.edits, ruling.unfenced)
         touched = tuple(path for path in self.project.tracker.touched if not in_git(path))
         refs = self.project.moved_refs(changes)
         harm = None if ruling.may_delete else self.effects.harm(changes, refs)

@@ -1,7 +1,7 @@
 """The model's tools: the one place from which their descriptions and validation come."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mdos.guards.ruling import Ruling
@@ -9,10 +9,11 @@ from mdos.guards.sandbox import Finished, Grants
 from mdos.models.protocol import ToolSpec
 from mdos.prompts import render
 from mdos.record.actions import Action
+from mdos.record.conform import plainly_fits
 from mdos.record.messages import Call
 
 if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
+    from jsonschema import ValidationError
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 TEXTS = {"type": "array", "items": TEXT}
@@ -65,16 +66,26 @@ DONE = spec("done", {"summary": TEXT}, files=TEXTS)
 
 
 class Registry:
-    """`limits` are the lists of allowed tools that apply. `plan` and `done` are always there."""
+    """`limits` are the lists of allowed tools that apply. `plan` and `done` are always there.
 
-    def __init__(self, tools: Sequence[Tool], limits: Callable[[], list[Sequence[str]]]) -> None:
+    `late` opens further tools, within the limits, when a model is first offered any.
+    """
+
+    def __init__(
+        self,
+        tools: Sequence[Tool],
+        limits: Callable[[], list[Sequence[str]]],
+        late: Callable[[list[Sequence[str]]], Iterable[Tool]] | None = None,
+    ) -> None:
         self.tools = {tool.spec.name: tool for tool in tools}
-        self._limits = limits
-        self._validators: dict[str, Validator] = {}
+        self._limits, self._late = limits, late
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
         limits = self._limits()
+        if self._late:
+            self.tools |= {tool.spec.name: tool for tool in self._late(limits)}
+            self._late = None
         return tuple(
             offered
             for offered in (PLAN, *(tool.spec for tool in self.tools.values()), REMEMBER, ASK, DONE)
@@ -94,22 +105,23 @@ class Registry:
         if isinstance(given, dict):
             known = offered.parameters.get("properties", {})
             given = {k: _as_meant(v, known.get(k, {})) for k, v in given.items() if v is not None}
-        if problem := next(self._validator(offered).iter_errors(given), None):
+        if problem := _first_problem(given, offered.parameters):
             place = "".join(f"{part}: " for part in problem.path)
             takes = ", ".join(offered.parameters.get("properties", ()))
             raise Refused(f"{place}{problem.message[:200]}. {call.name} takes: {takes}")
         checked: dict[str, Any] = given
         return checked
 
-    def _validator(self, offered: ToolSpec) -> "Validator":
-        if offered.name not in self._validators:
-            from jsonschema import Draft202012Validator
-            from referencing import Registry as NoRemoteReferences
 
-            self._validators[offered.name] = Draft202012Validator(
-                offered.parameters, registry=NoRemoteReferences()
-            )
-        return self._validators[offered.name]
+def _first_problem(given: Any, schema: dict[str, Any]) -> "ValidationError | None":
+    if plainly_fits(given, schema):
+        return None
+    from jsonschema import Draft202012Validator
+    from referencing import Registry as NoRemoteReferences
+
+    return next(
+        Draft202012Validator(schema, registry=NoRemoteReferences()).iter_errors(given), None
+    )
 
 
 def _is_listed(name: str, allowed: Sequence[str]) -> bool:

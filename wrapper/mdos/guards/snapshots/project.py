@@ -119,19 +119,22 @@ class Project:
             self.refs = git.read_refs(self.root)
         self._drifted(changes)
 
-    def after_action(self, allowed: str = "") -> tuple[list[Change], list[Change]]:
+    def after_action(
+        self, allowed: str = "", unfenced: bool = False
+    ) -> tuple[list[Change], list[Change]]:
         """The action's changes: those to ordinary files, and those to protected ones.
 
         `allowed` is a protected path whose change a person approved.
         """
         ordinary, forbidden, theirs = [], [], []
+        fenced = self.fenced and not unfenced
         changes = self.tracker.scan()
         added = {f"{self.root}/{change.path}" for change in changes if change.before is None}
         for change in changes:
             root = self.protected.root_of(f"{self.root}/{change.path}")
             if not self._kind(change) or f"{allowed}/".startswith(f"{self.root}/{change.path}/"):
                 ordinary.append(change)
-            elif (self.fenced and root and root not in added) or self._is_companys(change):
+            elif (fenced and root and root not in added) or self._is_companys(change):
                 theirs.append(change)
             elif self.protected.is_harmless(change, self.store):
                 ordinary.append(change)
