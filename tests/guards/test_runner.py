@@ -9,9 +9,11 @@ import threading
 import pytest
 
 from mdos.guards.sandbox import Fence, Grants, open_sandbox
+from mdos.guards.sandbox.choose import ORDER
 from mdos.guards.sandbox.helper import KEPT
 from mdos.record.files import is_locked
 from mdos.record.paths import Workspace
+from support import users
 from support.box import wait_until
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper")
@@ -23,9 +25,10 @@ HOLDER = (
 READY = "until test -e ready; do sleep 0.01; done"
 
 
-@pytest.fixture
-def sandbox(tmp_path):
-    sandbox = open_sandbox(Fence(tmp_path, Workspace(tmp_path), env=("LISTED",)), "off")
+@pytest.fixture(params=["off", *ORDER])
+def sandbox(request, tmp_path):
+    users.require(request.param)
+    sandbox = open_sandbox(Fence(tmp_path, Workspace(tmp_path), env=("LISTED",)), request.param)
     yield sandbox
     sandbox.close()
 
@@ -144,10 +147,13 @@ def test_ctrl_c_ends_everything(sandbox, tmp_path):
     assert run(sandbox, "echo again").output == b"again\n"
 
 
-def test_commands_die_with_a_wrapper_that_is_killed(tmp_path):
+@pytest.mark.parametrize("mode", ["off", *ORDER])
+def test_commands_die_with_a_wrapper_that_is_killed(tmp_path, mode):
+    users.require(mode)
     program = (
         "import sys, pathlib; from mdos.guards.sandbox import *; here = pathlib.Path.cwd(); "
-        "s = open_sandbox(Fence(here, None), 'off'); print(s.temp, flush=True); "
+        "from mdos.record.paths import Workspace; "
+        f"s = open_sandbox(Fence(here, Workspace(here)), {mode!r}); print(s.temp, flush=True); "
         "s.run(sys.argv[1], variables={}, timeout=600, grants=Grants())"
     )
     command = [sys.executable, "-c", program, HOLDER % "pass"]
@@ -159,6 +165,7 @@ def test_commands_die_with_a_wrapper_that_is_killed(tmp_path):
     wait_until(lambda: not held(tmp_path) and not os.path.exists(temp))
 
 
+@pytest.mark.parametrize("sandbox", ["off"], indirect=True)
 def test_a_helper_that_dies_is_replaced(sandbox, tmp_path):
     finished = run(sandbox, f"{HOLDER % 'pass'} & {READY}; kill -9 $PPID; wait")
     assert (finished.exit, finished.timed_out) == (None, False)

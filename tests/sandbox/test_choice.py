@@ -43,3 +43,14 @@ def test_inside_another_sandbox_auto_falls_back_to_landlock(site, monkeypatch):
     assert site.name == "landlock"
     site.ok('mkdir -p "$XDG_CACHE_HOME/a"; touch file')
     assert site.run(f"cat ~/.ssh/id || touch {temp}/file").exit
+
+
+@pytest.mark.parametrize("user", users.USERS)
+@pytest.mark.parametrize("back_end", users.BACK_ENDS)
+def test_a_run_names_its_sandbox_and_what_to_allow(box, back_end, user):
+    users.confine(box, back_end, user)
+    step = "## Steps\n1. Go.\n   ```sh run\n   touch ran\n   ```\n"
+    result = box.run(f"{step}## Done when\n- `touch ~/outside`\n")
+    assert (result["status"], result["checks"][0]["after"]) == ("unverified", "error")
+    assert "`writable: [~]`" in result["message"]
+    assert back_end in box.read(result["receipt"])

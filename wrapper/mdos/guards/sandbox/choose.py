@@ -11,7 +11,7 @@ ORDER = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock"
 def choose(setting: str) -> str:
     """The back end for the `sandbox` setting: its name, "off", or "none" if none works."""
     if setting == "auto":
-        return "none"  # AUTO
+        return next((name for name in ORDER if not examine(name)[0]), "none")
     problem, fix = ("", "") if setting == "off" else examine(setting)
     if problem:
         raise UsageError(
