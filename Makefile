@@ -1,4 +1,6 @@
 PYTHON = .venv/bin/python
+COMPILE = $(PYTHON) -m uv pip compile pyproject.toml --universal --python-version 3.11 \
+	--quiet --no-annotate --custom-compile-command 'make lock' $(ARGS)
 
 .PHONY: test test-model lint format setup lock
 
@@ -19,8 +21,9 @@ format: setup
 
 setup:
 	@./agent --help >/dev/null
+	@$(PYTHON) -I wrapper/setup_venv.py --dev
 
 # Keeps the pins that still fit. `make lock ARGS=--upgrade` moves them all.
 lock: setup
-	$(PYTHON) -m uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
-		--quiet --no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
+	$(COMPILE) --group dev --output-file requirements-dev.lock
+	$(COMPILE) --extra mcp --constraint requirements-dev.lock --output-file requirements.lock

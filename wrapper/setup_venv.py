@@ -1,4 +1,7 @@
-"""Bring a checkout's .venv in line with requirements.lock. `./agent` runs this when it differs."""
+"""Bring a checkout's .venv in line with requirements.lock. `./agent` runs this when it differs.
+
+With --dev, it then adds requirements-dev.lock: the development tools and the light extras.
+"""
 
 import compileall
 import fcntl
@@ -12,9 +15,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LOCK = ROOT / "requirements.lock"
+DEV_LOCK = ROOT / "requirements-dev.lock"
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin/python"
 INSTALLED = VENV / "installed.lock"
+INSTALLED_DEV = VENV / "installed-dev.lock"
 UNFINISHED = VENV / "unfinished"
 
 
@@ -63,6 +68,17 @@ def link_source() -> None:
         (packages / name).write_text(text)
 
 
+def install(turn: int, lock: Path) -> None:
+    installer: tuple[str | Path, ...]
+    if uv := shutil.which("uv"):
+        installer = (uv, "pip", "install", "--compile-bytecode", "--python", PYTHON)
+    else:
+        run(turn, "install uv, or Python's venv package (python3-venv)", PYTHON, "-Im", "ensurepip")
+        installer = (PYTHON, "-Im", "pip", "install", "--no-input")
+    retry = "check the network and your package index settings, then run this again"
+    run(turn, retry, *installer, "--no-deps", "--requirement", lock)
+
+
 def set_up(turn: int) -> None:
     pins = LOCK.read_bytes()
     if PYTHON.exists() and INSTALLED.exists() and INSTALLED.read_bytes() == pins:
@@ -86,14 +102,8 @@ def set_up(turn: int) -> None:
             shutil.rmtree(VENV / folder, ignore_errors=True)
         run(turn, f"remove {VENV}", base, "-Im", "venv", "--without-pip", VENV)
 
-    retry = "check the network and your package index settings, then run this again"
-    install: tuple[str | Path, ...]
-    if uv:
-        install = (uv, "pip", "install", "--compile-bytecode", "--python", PYTHON)
-    else:
-        run(turn, "install uv, or Python's venv package (python3-venv)", PYTHON, "-Im", "ensurepip")
-        install = (PYTHON, "-Im", "pip", "install", "--no-input")
-    run(turn, retry, *install, "--no-deps", "--requirement", LOCK)
+    INSTALLED_DEV.unlink(missing_ok=True)
+    install(turn, LOCK)
     link_source()
     compileall.compile_dir(ROOT / "wrapper/mdos", quiet=2)
     UNFINISHED.write_bytes(pins)
@@ -101,9 +111,20 @@ def set_up(turn: int) -> None:
     say("ready")
 
 
+def add_development_tools(turn: int) -> None:
+    pins = DEV_LOCK.read_bytes()
+    if not INSTALLED_DEV.exists() or INSTALLED_DEV.read_bytes() != pins:
+        say("adding the development tools")
+        install(turn, DEV_LOCK)
+        INSTALLED_DEV.write_bytes(pins)
+
+
 if __name__ == "__main__":
     try:
-        set_up(take_turn())
+        held = take_turn()
+        set_up(held)
+        if "--dev" in sys.argv:
+            add_development_tools(held)
     except (SetUpFailed, OSError) as error:
         say(f"the set-up failed\n{error}")
         sys.exit(5)

@@ -6,12 +6,11 @@ import subprocess
 import tomllib
 from importlib.metadata import version
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from support.box import REPOSITORY, wait_until
-
-LOCK = (REPOSITORY / "requirements.lock").read_text()
 
 
 def start(user, launcher):
@@ -19,14 +18,17 @@ def start(user, launcher):
     return subprocess.Popen([launcher, "--version"], env=user.env, start_new_session=True, **pipes)
 
 
-def test_the_lock_pins_every_declared_dependency_and_names_no_index():
+@pytest.mark.parametrize("name", ["requirements.lock", "requirements-dev.lock"])
+def test_a_lock_pins_every_declared_dependency_and_names_no_index(name):
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
-    pins = dict(re.findall(r"^(\S+)==(\S+)", LOCK, re.MULTILINE))
-    for text in project["project"]["dependencies"] + project["dependency-groups"]["dev"]:
+    lock = (REPOSITORY / name).read_text()
+    pins = dict(re.findall(r"^(\S+)==(\S+)", lock, re.MULTILINE))
+    tools = project["dependency-groups"]["dev"] if "dev" in name else []
+    for text in project["project"]["dependencies"] + tools:
         wanted = Requirement(text)
         pin = pins.get(canonicalize_name(wanted.name))
         assert pin and pin in wanted.specifier, f"{wanted}: run `make lock`"
-    assert "://" not in LOCK
+    assert "://" not in lock
 
 
 def test_a_fresh_clone_sets_itself_up_and_runs_its_task(user, origin):

@@ -106,7 +106,8 @@ def _launchers(workspace: Workspace, project: Path) -> list[Path]:
     places = {folder / "agent" for folder in (workspace.root, workspace.root.parent, project)}
     found = [place for place in places if place.is_file() and _mentions_mdos(place)]
     source = Path(mdos.__file__).parent.parent
-    return [*found, source] if source.parent / "agent" in found else found
+    own = [source, *source.parent.glob("requirements*.lock")]
+    return found + own if source.parent / "agent" in found else found
 
 
 def _mentions_mdos(path: Path) -> bool:

@@ -77,21 +77,21 @@ class Connection:
         return None
 
     def _connect(self) -> HTTPConnection:
-        url, proxy = self._url, _proxy(self._url)
+        url, proxy = self._url, proxy_for(self._url)
         peer, timeout = proxy or url, min(CONNECT_SECONDS, self._timeout)
         through = f" through the proxy {proxy.hostname}" if proxy else ""
         http: HTTPConnection | None = None
         try:
             address = peer.hostname or "", peer.port or (443 if peer.scheme == "https" else 80)
             if url.scheme == "https":
-                http = HTTPSConnection(*address, timeout=timeout, context=_trust())
+                http = HTTPSConnection(*address, timeout=timeout, context=trusted_context())
                 if proxy:
-                    http.set_tunnel(url.netloc, headers=_proxy_login(proxy))
+                    http.set_tunnel(url.netloc, headers=proxy_login(proxy))
             else:
                 http = HTTPConnection(*address, timeout=timeout)
                 if proxy:
                     self._origin = f"http://{url.netloc}"
-                    self._headers |= _proxy_login(proxy)
+                    self._headers |= proxy_login(proxy)
             http.connect()
             http.sock.settimeout(self._timeout)
         except (OSError, ValueError, HTTPException) as error:
@@ -104,7 +104,7 @@ class Connection:
         return http
 
 
-def _proxy(url: SplitResult) -> SplitResult | None:
+def proxy_for(url: SplitResult) -> SplitResult | None:
     if is_loopback(url.geturl()):
         return None
     from urllib.request import getproxies, proxy_bypass
@@ -123,14 +123,14 @@ def _proxy(url: SplitResult) -> SplitResult | None:
     raise ProviderError(f"the proxy is not an http:// URL (set {variable} to one, or NO_PROXY)")
 
 
-def _proxy_login(proxy: SplitResult) -> dict[str, str]:
+def proxy_login(proxy: SplitResult) -> dict[str, str]:
     if not proxy.username:
         return {}
     login = unquote(f"{proxy.username}:{proxy.password or ''}")
     return {"Proxy-Authorization": "Basic " + b64encode(login.encode()).decode()}
 
 
-def _trust() -> ssl.SSLContext:
+def trusted_context() -> ssl.SSLContext:
     for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         if bundle := os.environ.get(variable):
             try:

@@ -46,6 +46,8 @@ def _holds(keyword: str, value: Any, schema: dict[str, Any], root: Any) -> bool:
             return not isinstance(value, list) or all(plainly_fits(v, rule, root) for v in value)
         case "minimum":
             return type(value) not in (int, float) or value >= rule
+        case "minLength":
+            return not isinstance(value, str) or len(value) >= rule
         case "pattern":
             return not isinstance(value, str) or re.search(rule, value) is not None
         case "$ref":

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from mdos.models.connection import _proxy, _proxy_login, _trust
+from mdos.models.connection import proxy_for, proxy_login, trusted_context
 from mdos.models.protocol import ProviderError
 from mdos.tools.fetch_hosts import Target
 from mdos.tools.registry import Refused
@@ -67,7 +67,7 @@ def addresses(target: Target) -> list[str]:
     try:
         found = socket.getaddrinfo(target.name, target.port, type=socket.SOCK_STREAM)
     except socket.gaierror as error:
-        if _proxy(urlsplit(target.url)):
+        if proxy_for(urlsplit(target.url)):
             return []
         raise Refused(f"the host {target.name} was not found") from error
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
@@ -75,10 +75,10 @@ def addresses(target: Target) -> list[str]:
 
 def download(target: Target, checked: list[str], deadline: float) -> Page:
     """Ask one of the `checked` addresses: a second lookup could give another."""
-    trust = _trust() if target.scheme == "https" else None
-    if proxy := _proxy(urlsplit(target.url)):
+    trust = trusted_context() if target.scheme == "https" else None
+    if proxy := proxy_for(urlsplit(target.url)):
         with urllib3.ProxyManager(
-            proxy.geturl(), proxy_headers=_proxy_login(proxy), ssl_context=trust
+            proxy.geturl(), proxy_headers=proxy_login(proxy), ssl_context=trust
         ) as through:
             return _get(through, target.url, target, deadline)
     for address in checked:
