@@ -96,7 +96,7 @@ def assemble(
     )
     with ExitStack() as stack:
         sandbox = stack.enter_context(closing(open_sandbox(fence, settings.sandbox)))
-        project = Project(root, workspace, journal, protected, sandbox.holds_read_only)
+        project = Project(root, workspace, journal, protected, sandbox)
         stack.callback(project.close)
         effects = Effects(root, project.store, settings.disposable)
         for event in journal.events:
@@ -106,7 +106,7 @@ def assemble(
         policy = Policy(
             fence,
             settings.rules,
-            sandbox=sandbox.name.replace("none", "off"),
+            sandbox=sandbox.name,
             users_files=lambda path: effects.users(project.files_under(path)),
             variables=lambda: journal.state.variables,
         )

@@ -28,6 +28,11 @@ def open_sandbox(fence: Fence, mode: str) -> "Sandbox":
     return Sandbox(fence, choose(mode))
 
 
+def project_cache(project: Path) -> Path:
+    """Where a project's commands keep their caches from run to run."""
+    return user_cache().resolve() / "projects" / digest(str(project))
+
+
 class Sandbox:
     """Runs a run's commands, one at a time.
 
@@ -42,7 +47,7 @@ class Sandbox:
         self._caches: dict[str, str] = {}
         self._planner: Planner | None = None
         if name not in ("off", "none"):
-            cache = user_cache().resolve() / "projects" / digest(str(fence.project))
+            cache = project_cache(fence.project)
             lasting = not cache.is_relative_to(fence.project) and can_write(cache)
             self._own += (cache,) if lasting else ()
             self._caches = cache_variables(cache if lasting else self.temp / "cache")

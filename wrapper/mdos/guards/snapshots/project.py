@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mdos.guards import git
 from mdos.guards.protected import Protected
+from mdos.guards.sandbox import Sandbox
 from mdos.guards.snapshots import prune
 from mdos.guards.snapshots.restore import Restored, restore
 from mdos.guards.snapshots.store import LINKED, UNKEPT, Store
@@ -43,13 +44,16 @@ def last_seen(store: Store, events: Iterable[ev.Event]) -> Manifest:
 
 
 class Project:
-    """`fenced` says whether the sandbox itself keeps commands from writing protected paths."""
-
     def __init__(
-        self, root: Path, workspace: Workspace, journal: Journal, protected: Protected, fenced: bool
+        self,
+        root: Path,
+        workspace: Workspace,
+        journal: Journal,
+        protected: Protected,
+        sandbox: Sandbox,
     ) -> None:
         self.root, self.workspace, self.journal = root, workspace, journal
-        self.protected, self.fenced = protected, fenced
+        self.protected, self._sandbox = protected, sandbox
         self.store = open_store(workspace)
         self.refs: git.Refs = {}
         self._looked = 0.0
@@ -59,12 +63,17 @@ class Project:
         unwatched = [
             public_path(workspace, journal.state.run),
             *(workspace.state / name for name in ("TASK_STATE.json", "LAST_RUN.md")),
-            *([workspace.state, workspace.logs] if fenced else []),
+            *([workspace.state, workspace.logs] if self.fenced else []),
             *workspace.vaults,
         ]
         inside = [str(path.relative_to(root)) for path in unwatched if path.is_relative_to(root)]
         self.tracker = Tracker(root, self.store, inside)
         announce(workspace)
+
+    @property
+    def fenced(self) -> bool:
+        """Whether the sandbox itself keeps commands from writing protected paths."""
+        return self._sandbox.holds_read_only
 
     def look(self) -> None:
         self.tracker.start()
