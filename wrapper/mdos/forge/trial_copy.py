@@ -13,13 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdos.forge.executors import IN_COPY
+from mdos.guards.sandbox.runner import project_cache
 from mdos.memory.skills import list_skills
 from mdos.playbooks.frontmatter import split_front_matter
 from mdos.playbooks.settings import Settings
 from mdos.playbooks.text import read_text
 from mdos.record.errors import MdosError, UsageError
 from mdos.record.files import digest, write_atomic
-from mdos.record.paths import Workspace, user_cache, user_state
+from mdos.record.paths import Workspace, user_state
 
 Files = dict[str, str]
 """Contents by relative path, each as `MODE:BASE64`."""
@@ -129,8 +130,7 @@ def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
     root.mkdir(mode=0o700, exist_ok=True)
     if root.lstat().st_uid != os.getuid() or not stat.S_ISDIR(root.lstat().st_mode):
         raise MdosError(f"{root} is not your own folder: remove it, or set TMPDIR")
-    caches = user_cache().resolve() / "projects"  # The sandbox keeps one here for each project.
-    unseen = (*map(Path, hidden), user_state(), caches, root)
+    unseen = (*map(Path, hidden), user_state(), project_cache(root).parent, root)
     folder, environment = Path(tempfile.mkdtemp(dir=root)), dict(os.environ)
     own = {"TMPDIR": str(folder), "XDG_STATE_HOME": str(folder / "state"), IN_COPY: "1"}
     try:
@@ -145,7 +145,7 @@ def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
             os.environ.pop(name, None)
         os.environ.update(environment)
         _remove(folder)
-        _remove(caches / digest(str(folder / "project")))
+        _remove(project_cache(folder / "project"))
 
 
 def _remove(folder: Path) -> None:
