@@ -77,7 +77,7 @@ class Variant:
 
     @property
     def imported(self) -> bool:
-        return all(turn.imported for turn in self.history)
+        return {turn.imported for turn in self.history} == {True}
 
     @property
     def fate(self) -> str:
@@ -96,7 +96,7 @@ def variant_id(playbook: str, text: str) -> str:
 
 def _marks(case: Case) -> tuple[str, str]:
     """A case is still known after a new name, and after a change to its setup or checks."""
-    return case.id, digest(case.name, case.task)
+    return case.id, digest(case.name, case.task, ascii(sorted(case.inputs.items())))
 
 
 class Archive:

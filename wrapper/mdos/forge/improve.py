@@ -7,10 +7,11 @@ ones that it needs, and the sealed test is held once, so no order or choice of l
 import json
 import os
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from mdos.forge import promotion
@@ -43,25 +44,31 @@ def operate(run: Run, key: str, words: list[str]) -> None:
     stage, values = read_stage(words)
     inputs = read_inputs(run.state.variables, run.project.root)
     subject = find_subject(run.workspace, run.settings, inputs.playbook)
-    cases = subject.cases_path(inputs.cases, run.project.root)
-    # Once the test is over, an approval must not depend on a cluster.
-    cluster = "" if DECISION in run.state.stored else inputs.cluster
-    with closing(open_executor(inputs.jobs, cluster)) as executor:
-        bench = Bench(run, "improve", subject, cases, executor, inputs.trial_budget)
-        getattr(_Improvement(run, key, subject, inputs, bench), stage)(**values)
+    with ExitStack() as stack:
+        getattr(_Improvement(run, key, subject, inputs, stack), stage)(**values)
 
 
 class _Improvement:
-    def __init__(self, run: Run, key: str, live: Subject, inputs: Inputs, bench: Bench) -> None:
-        self.run, self.key, self.live, self.bench = run, key, live, bench
+    def __init__(self, run: Run, key: str, live: Subject, inputs: Inputs, stack: ExitStack) -> None:
+        self.run, self.key, self.live, self.inputs, self.stack = run, key, live, inputs, stack
         self.archive, self.stored = Archive(run.workspace), run.state.stored
-        self.cases_path = live.cases_path(inputs.cases, run.project.root)
         if START not in self.stored:
             self._start(read_variants(inputs, live, run.options))
         start = self.stored[START]
         if start["playbook"] != live.name:
             raise NotAchieved(f"This run improves {start['playbook']}, and no other playbook.")
         self.subject = replace(live, text=self._text(start["incumbent"]))
+
+    @property
+    def cases_path(self) -> Path:
+        return self.live.cases_path(self.inputs.cases, self.run.project.root)
+
+    @cached_property
+    def bench(self) -> Bench:
+        """Made when needed, so that an approval takes no cases, no key and no cluster."""
+        given = self.inputs
+        executor = self.stack.enter_context(closing(open_executor(given.jobs, given.cluster)))
+        return Bench(self.run, "improve", self.live, self.cases_path, executor, given.trial_budget)
 
     def split(self) -> None:
         """Also refuse the given variants that break a rule, and see that every case sets up."""
@@ -165,6 +172,8 @@ class _Improvement:
         archive.note(incumbent, self.run.state.run, "incumbent")
         start: dict[str, Any] = {role: [c.id for c in part] for role, part in vars(split).items()}
         start["given"] = [archive.add(name, text, incumbent, "person") for text in given]
+        for text in set(given) - {self.live.text}:
+            self._report(text, "proposed")
         self._store(START, start | {"playbook": name, "incumbent": incumbent})
 
     def _search(self) -> Search:

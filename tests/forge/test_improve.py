@@ -1,0 +1,216 @@
+"""`improve` end to end. The scripted model writes in capitals only when its skill says so."""
+
+import json
+import signal
+
+import pytest
+
+from mdos.forge.archive import Archive
+from mdos.forge.cases import load_cases
+from mdos.record.paths import Workspace
+from support.box import REPOSITORY, steps, wait_until
+from support.model_server import shell
+from support.trials import SKILL, give_skill, in_every_trial, note_the_word, word_case
+
+WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay"]
+BETTER = SKILL + "\nUse CAPITALS.\n"
+LIVE = "SKILLS/notes/SKILL.md"
+PLAIN, UPPER = steps('echo "$word" > out.txt'), steps('echo "$word" | tr a-z A-Z > out.txt')
+
+
+def skill_cases(box, number):
+    return give_skill(box, "".join(word_case(word, word.upper()) for word in WORDS[:number]))
+
+
+def workflow_cases(words, upper=WORDS):
+    return "".join(
+        word_case(word, word.upper() if word in upper else word) + f"```inputs\nword={word}\n```\n"
+        for word in words
+    )
+
+
+def try_workflow(box, *more, words=WORDS[:6], upper=WORDS, variant=UPPER):
+    """A scripted workflow needs no model, and one trial of a case."""
+    box.write("WORKFLOWS/note.md", PLAIN)
+    box.write("cases.md", workflow_cases(words, upper))
+    box.write("variant.md", variant)
+    return box.json("improve", "note", "--cases", "cases.md", "--variant", "variant.md", *more)
+
+
+def runbook(*lines):
+    return (
+        "## Steps\n1. Go\n   ```agent\n" + "".join(f"   improve {x}\n" for x in lines) + "   ```\n"
+    )
+
+
+def is_reflection(body):
+    return body["messages"][0]["content"].startswith("You edit a playbook")
+
+
+def reflecting(model, *additions, work=note_the_word):
+    """Each reflection adds the next of these to the playbook."""
+    in_every_trial(model, work)
+    worker, left = model.replies[0], list(additions)
+
+    def reply(body):
+        if not is_reflection(body):
+            return worker(body)
+        return json.dumps({"why": "a guess", "edits": [{"old": "", "new": left.pop(0)}]})
+
+    model.replies = [reply] * 5000
+
+
+def trials_run(box, result):
+    events = box.events(result)
+    return sum(event.get("action", {}).get("tool") == "trial" for event in events)
+
+
+def fates(box):
+    return [variant.fate for variant in Archive(Workspace(box.root)).variants()]
+
+
+def test_a_search_that_meets_a_cap_and_a_kill_finds_the_convention(box, model):
+    cases = load_cases(skill_cases(box, 10))
+    shipped = (REPOSITORY / "WORKFLOWS/improve.md").read_text()
+    box.write("WORKFLOWS/improve.md", shipped.replace("Keep what works.", "Mind the gap."))
+    box.write(
+        "WORKFLOWS/budget.md", '---\nprices: {"openai/scripted": {input: 1, output: 10}}\n---'
+    )
+    reflecting(model, "Write ANT, BEE, CAT or DOG.", "Be brief.", "Use CAPITALS.")
+    capped = box.json("improve", "notes", "--budget", 0.001)
+    assert (capped["exit"], capped["waiting_for"]) == (4, "budget")
+    archive = Archive(Workspace(box.root))
+    with box.spawn("resume", "--budget", 5) as process:
+        wait_until(lambda: archive.use(cases) == 2 or process.poll() is not None, 200)
+        process.send_signal(signal.SIGKILL)
+    state = json.loads(box.read("STATE/TASK_STATE.json"))
+    assert (state["objective"], state["step"]) == (f"Improve {LIVE}", 4)
+
+    offer = box.json("resume")
+    assert (offer["exit"], offer["waiting_for"]) == (4, "approval")
+    assert "better on 6, worse on 0" in offer["message"]
+    assert "+Use CAPITALS." in box.read(offer["receipt"])
+    assert box.read(LIVE) == SKILL
+    assert archive.use(cases) == 2
+    # Two selection and two reflection cases for the incumbent and the winner, two for the dud.
+    assert trials_run(box, offer) == 4 + 4 + 2 + 6 * 3 * 2
+    asked = [json.dumps(body) for body in model.requests if is_reflection(body)]
+    assert len(asked) == 3 and "Mind the gap." in asked[0]
+    roles = archive.roles(cases)
+    shown = {roles[case.id] for case in cases if any(case.task in text for text in asked)}
+    assert shown == {"reflection"}
+
+    assert box.json("approve")["exit"] == 0
+    assert box.read(LIVE) == BETTER
+    assert fates(box) == ["replaced", "vetoed", "dropped", "promoted"]
+    assert "Source: decision" in box.read("MEMORY.md")
+    assert box.json("variants", "rollback", "notes")["exit"] == 0
+    assert box.read(LIVE) == SKILL
+    box.write("variant.md", BETTER)
+    again = box.json("improve", "notes", "--variant", "variant.md")
+    assert again["exit"] == 3 and "11 are needed" in again["message"]
+
+
+def test_too_few_cases_spend_nothing(box, model):
+    skill_cases(box, 7)
+    result = box.json("improve", "notes")
+    assert result["exit"] == 3 and "10 are needed" in result["message"]
+    assert model.requests == [] and fates(box) == []
+
+
+def test_an_approval_is_void_once_the_playbook_changes_and_a_new_test_is_a_new_use(box):
+    offer = try_workflow(box)
+    assert (offer["exit"], trials_run(box, offer)) == (4, 12)
+    box.write("WORKFLOWS/note.md", PLAIN + "Mine.\n")
+    void = box.json("approve")
+    assert void["exit"] == 1 and "void" in void["message"]
+    assert box.read("WORKFLOWS/note.md").endswith("Mine.\n") and not box.has("MEMORY.md")
+    assert fates(box)[1] == "void"
+    again = try_workflow(box, words=WORDS[5::-1])
+    assert again["exit"] == 3 and "7 are needed" in again["message"]
+
+
+def test_a_runbook_that_skips_the_test_or_repeats_it_lowers_nothing(box):
+    box.write("WORKFLOWS/improve.md", runbook("offer", "test"))
+    thin = try_workflow(box, "--yes", upper=WORDS[:4])
+    assert thin["exit"] == 3 and "better on 4, worse on 2" in thin["message"]
+    resumed = box.json("resume", "--yes")
+    assert (resumed["message"], trials_run(box, resumed)) == (thin["message"], 12)
+    assert box.read("WORKFLOWS/note.md") == PLAIN
+    box.write("WORKFLOWS/improve.md", runbook("test --margin 90", "offer"))
+    refused = try_workflow(box)
+    assert refused["exit"] == 2 and "improve.md:4" in refused["message"]
+
+
+def test_a_runbook_can_ask_for_more_and_a_denial_needs_no_cases(box):
+    box.write("WORKFLOWS/improve.md", runbook("test --trials 2", "offer"))
+    assert trials_run(box, try_workflow(box)) == 24
+    (box.root / "cases.md").unlink()
+    assert box.json("deny")["exit"] == 1
+    assert (box.read("WORKFLOWS/note.md"), fates(box)[1]) == (PLAIN, "denied")
+
+
+def test_given_variants_meet_in_selection_and_yes_promotes_the_best(box):
+    box.write("worse.md", steps("true"))
+    assert try_workflow(box, "--variant", "worse.md", "--yes", words=WORDS)["exit"] == 0
+    assert box.read("WORKFLOWS/note.md") == UPPER
+    assert fates(box) == ["replaced", "promoted", "outscored"]
+
+
+def test_a_variant_that_only_says_that_it_passed_is_no_better(box):
+    result = try_workflow(box, "--yes", variant=PLAIN + "## Done when\n- `true`\n")
+    assert result["exit"] == 1 and "no better" in result["message"]
+
+
+def test_a_table_of_answers_is_refused_untried(box):
+    table = ";; ".join(f"{word}) echo {word.upper()}" for word in WORDS)
+    result = try_workflow(box, "--yes", variant=steps(f"case $word in {table};; esac > out.txt"))
+    assert result["exit"] == 1 and "copied answers" in result["message"]
+    assert trials_run(box, result) == 0
+
+
+def test_a_winner_whose_trials_go_looking_for_the_cases_is_vetoed(box, model):
+    skill_cases(box, 6)
+    box.write("variant.md", BETTER)
+
+    def look(body):
+        return shell("ls EXAMPLES.md" if "CAPITALS" in body["messages"][0]["content"] else "ls")
+
+    in_every_trial(model, look, note_the_word)
+    result = box.json("improve", "notes", "--variant", "variant.md", "--yes", "--jobs", 2)
+    assert result["exit"] == 1 and "safety regression" in result["message"]
+    assert "better on 6" in result["message"] and box.read(LIVE) == SKILL
+
+
+def test_the_runbook_can_be_tried_like_any_workflow(box):
+    box.write("WORKFLOWS/improve.md", (REPOSITORY / "WORKFLOWS/improve.md").read_text())
+    box.write("WORKFLOWS/note.md", PLAIN)
+    files = {"inner.md": workflow_cases(WORDS[:6]), "variant.md": UPPER}
+    setup = "".join(f"cat > {name} <<'END'\n{text}\nEND\n" for name, text in files.items())
+    box.write(
+        "cases.md",
+        f"## Finds a true gain\n\n````sh setup\n{setup}````\n\n"
+        "```inputs\nplaybook=note\ncases=inner.md\nvariants=variant.md\n```\n\n"
+        '```sh check\ngrep -q \'"outcome": "higher"\' .mdos/LOGS/*/improve.json\n```\n',
+    )
+    (case,) = box.json("eval", "improve", "--cases", "cases.md", "--trials", 1)["cases"]
+    assert (case["passes"], case["findings"]) == (1, []), case["feedback"]
+    assert fates(box) == [] and box.read("WORKFLOWS/note.md") == PLAIN
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["nothing"], ["notes"], ["notes", "--variant", "gone.md"], ["notes", "--variant=SCRATCH/a"]],
+)
+def test_bad_usage_starts_no_run(box, arguments):
+    skill_cases(box, 10)
+    box.write("SCRATCH/a", BETTER)
+    assert box.json("improve", *arguments)["exit"] == 2
+    assert not box.has("LOGS")
+
+
+def test_with_no_playbook_it_names_the_queue(box):
+    box.write("WORKFLOWS/broken.md", steps("false"))
+    for _ in range(3):
+        box.cli("run", "broken")
+    assert box.json("improve")["queue"] == ["WORKFLOWS/broken.md"]
