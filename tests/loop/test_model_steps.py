@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.box import steps
 from support.model_server import Failure, call, done, plan, review, shell, write
 
 TASK = "Write hello to out.txt.\n\n## Done when\n- `grep -q hello out.txt`\n"
@@ -137,6 +138,49 @@ def test_a_model_may_choose_a_workflow(box, model, met, status):
     assert box.run("Count the words in SOUL.md")["status"] == status
     assert "workflow count-words(file)" in model.heard(0)
     assert box.read("n").strip() == "2"
+
+
+def test_a_chosen_workflow_keeps_the_tasks_checks_apart(box, model):
+    box.write("WORKFLOWS/make.md", steps("touch a", more="## Done when\n- `test -e a`"))
+    model.script(call("plan", workflow="make"))
+    result = box.json("run", "Make it.", "--check", "test -e b")
+    assert [(c["command"], c["after"]) for c in result["checks"]] == [
+        ("test -e b", "fail"),
+        ("test -e a", "pass"),
+    ]
+
+
+def test_a_claim_where_no_snapshot_looks_is_judged_by_the_file(box, model):
+    box.write("node_modules/old.js", "x")
+    model.script(
+        write("out.txt", "hello"),
+        write("node_modules/new.js", "x"),
+        done(files=["node_modules/new.js", "node_modules/old.js"]),
+    )
+    message = box.run(TASK)["message"]
+    assert "old.js" in message and "new.js" not in message
+
+
+def test_approved_needs_do_not_serve_a_script_that_a_model_changed(box, model):
+    box.write("post.sh", "true")
+    task = f"{TASK}## After\n1. Post\n   ```sh run network\n   sh post.sh\n   ```"
+    model.script(write("out.txt", "hello"))
+    assert [box.run(task)["exit"], box.json("approve")["exit"]] == [4, 0]
+    box.sh("rm out.txt")
+    model.script(write("out.txt", "hello"), write("post.sh", "touch posted"))
+    assert "post.sh, which a model changed" in box.run(task)["message"]
+    assert not box.has("posted")
+
+
+def test_a_repaired_steps_own_check_is_proof(box, model):
+    box.write(
+        "task.md",
+        "---\nrepair: true\n---\n"
+        + steps("true").rstrip()
+        + "\n   ```sh check\n   test -e a\n   ```",
+    )
+    model.script(write("a", "x"))
+    assert box.json("run", "task.md")["status"] == "achieved"
 
 
 def test_repair_hands_a_failed_script_to_the_model(box, model):

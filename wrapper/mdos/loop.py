@@ -128,7 +128,7 @@ def _hand_over(run: Run, step: Step, prefix: str, failure: str = "") -> None:
 
 
 def _take_baseline(run: Run, step: Step, prefix: str) -> None:
-    if not run.state.plan_fixed:
+    if not run.state.plan_fixed and run.state.verdict is None:
         checks.before_work(run, "task", run.state.playbook.checks, "task")
     checks.before_work(run, prefix, step.checks, "step")
 

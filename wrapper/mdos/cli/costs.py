@@ -8,7 +8,7 @@ import click
 
 from mdos.cli.common import Cli, command
 from mdos.cli.view_style import bold, dim, write
-from mdos.record.costs import GROUPS, Costs, Tally, sum_costs
+from mdos.record.costs import GROUPS, HERE, Costs, Tally, sum_costs
 from mdos.record.errors import UsageError
 from mdos.record.wording import count, dollars, duration, first, one_line
 
@@ -27,7 +27,8 @@ def costs(cli: Cli, by: tuple[str, ...], since: str | None, until: str | None) -
     found = sum_costs(
         cli.workspace, _day(since) if since else date.min, _day(until) if until else date.max
     )
-    groups = tuple(dict.fromkeys(by)) or GROUPS
+    imported = found.by["origin"].keys() - {HERE}
+    groups = tuple(dict.fromkeys(by)) or tuple(g for g in GROUPS if g != "origin" or imported)
     if not cli.as_json:
         return write(sys.stdout, _lines(found, groups))
     tables = {

@@ -7,23 +7,27 @@ import click
 
 from mdos.cli.common import Cli, command, run_argument
 from mdos.cli.view import show_runs
-from mdos.record.runs import all_runs, load
+from mdos.record.runs import all_runs, find, load
 
 
 @command()
 @run_argument
 def status(cli: Cli, run: str | None) -> int:
     """Show where RUN stands, by default the latest in this project. Exits as the run did."""
-    return cli.report(load(cli.workspace, cli.find_run(run)))
+    return cli.report(load(cli.workspace, find(cli.workspace, cli.project, run, imported=True)))
 
 
 @command()
 @click.option("-n", "--limit", type=click.IntRange(1), help="Show only the latest N.")
 def runs(cli: Cli, limit: int | None) -> None:
     """List the workspace's runs, newest first."""
-    states = islice(all_runs(cli.workspace), limit)
+    states = islice(all_runs(cli.workspace, imported=True), limit)
     if cli.as_json:
-        cli.show({"runs": [state.result().to_json() for state in states]}, "")
+        rows = [
+            s.result().to_json() | ({"origin": o} if (o := s.started.origin) else {})
+            for s in states
+        ]
+        cli.show({"runs": rows}, "")
     else:
         show_runs(states)
 

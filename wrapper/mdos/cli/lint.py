@@ -7,6 +7,7 @@ import click
 
 from mdos.cli.common import Cli, command
 from mdos.guards.caps import read_caps
+from mdos.hosts.schedule import read_schedule
 from mdos.memory.lint import lint_skills
 from mdos.playbooks.lint import Finding, lint_paths
 from mdos.playbooks.parse import load_playbook
@@ -46,7 +47,9 @@ def _lint_operations(cli: Cli, path: Path) -> list[Finding]:
         elif path.resolve() == (cli.workspace.workflows / "budget.md").resolve():
             read_caps(path, warnings.append)
         else:
-            intake.check_operations(load_playbook(path), OPERATIONS)
+            playbook = load_playbook(path)
+            intake.check_operations(playbook, OPERATIONS)
+            read_schedule(playbook)
     except UsageError as error:
         return [Finding(str(path), error.line, "error", error.problem, error.fix)]
     return [Finding(str(path), w.line, "warning", w.problem, w.fix) for w in warnings]

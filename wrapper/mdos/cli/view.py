@@ -64,8 +64,10 @@ def show_result(state: State, workspace: Workspace) -> None:
     sections = {
         "Steps": [] if result.status in ("achieved", "unverified") else _steps(state),
         "The model's account": account,
+        "Rows" if result.rows else "Parts": _parts(state),
         "Checks": _checks(state),
         "Changed": _changed(state),
+        "The change": first(lines_of(state.request.diff), 80) if state.request else [],
         "Hints": [one_line(note.text, 600) for note in state.notes if note.kind == "hint"],
     }
     for title, body in sections.items():
@@ -98,12 +100,13 @@ def show_runs(states: Iterable[State]) -> None:
 
 def _row(state: State) -> list[str]:
     checks = state.check_results()
+    origin = f"[from {one_line(state.started.origin)}] " if state.started.origin else ""
     return [
         one_line(state.run),
         wording.verdict(state),
         f"{sum(check.after == 'pass' for check in checks)}/{len(checks)}" if checks else "-",
         wording.spend(state),
-        wording.objective(state),
+        origin + wording.objective(state),
     ]
 
 
@@ -119,6 +122,17 @@ def _steps(state: State) -> list[str]:
         title = f"{index + 1}. {one_line(step.title)} {dim(f'({status})')}"
         lines.append(f"{mark(status, sys.stdout)} {title}")
     return first(lines, 12) if 1 < len(state.steps) > state.cursor else []
+
+
+def _parts(state: State) -> list[str]:
+    parts, lines = state.parts(), []
+    width = max((len(part.name) for part in parts), default=0)
+    for part in parts:
+        status = paint(part.status.replace("-", " ").ljust(12), part.status)
+        cells = f"{status} {one_line(part.name).ljust(width)}  {dim(part.run or '')}"
+        lines.append(f"{mark(part.status, sys.stdout)} {cells}")
+        lines += [dim(f"    {line}") for line in wording.troubles(part)]
+    return lines
 
 
 def _checks(state: State) -> list[str]:

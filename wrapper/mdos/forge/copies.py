@@ -12,16 +12,20 @@ from mdos.record.entries import LEFT_OUT, Manifest
 
 @contextmanager
 def scratch_copy(store: Store, manifest: Manifest, original: Path) -> Iterator[Path]:
-    """What the snapshot left out is linked to the `original`, where the sandbox only reads."""
     with tempfile.TemporaryDirectory(prefix="mdos-copy-", ignore_cleanup_errors=True) as scratch:
         copy = Path(scratch).resolve() / (original.name or "project")
-        copy.mkdir()
-        report = restore(copy, store, manifest, {}, copy.with_name("displaced"))
-        for path in report.failed:
-            if not (manifest[path] == LEFT_OUT and _is_cache(original / path)):
-                with suppress(OSError):
-                    (copy / path).symlink_to((original / path).resolve(strict=True))
+        lay_out(store, manifest, original, copy)
         yield copy
+
+
+def lay_out(store: Store, manifest: Manifest, original: Path, copy: Path) -> None:
+    """What the snapshot left out is linked to the `original`, where the sandbox only reads."""
+    copy.mkdir()
+    report = restore(copy, store, manifest, {}, copy.with_name("displaced"))
+    for path in report.failed:
+        if not (manifest[path] == LEFT_OUT and _is_cache(original / path)):
+            with suppress(OSError):
+                (copy / path).symlink_to((original / path).resolve(strict=True))
 
 
 def _is_cache(folder: Path) -> bool:

@@ -144,11 +144,11 @@ def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
         for name in own:
             os.environ.pop(name, None)
         os.environ.update(environment)
-        _remove(folder)
-        _remove(project_cache(folder / "project"))
+        remove_tree(folder)
+        remove_tree(project_cache(folder / "project"))
 
 
-def _remove(folder: Path) -> None:
+def remove_tree(folder: Path) -> None:
     """Also where a command took permissions away."""
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):

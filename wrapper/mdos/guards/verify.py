@@ -1,6 +1,7 @@
 """The rules of the verdict. WORKFLOWS/verify.md can add to them, and cannot turn them off."""
 
 import os
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,14 +39,19 @@ def _glob(project: Path, pattern: str) -> list[Path]:
     return [] if os.path.isabs(pattern) else list(project.glob(pattern))
 
 
-def false_claims(state: State, project: Path) -> list[str]:
-    """Files named in `done` that the run did not write."""
+def false_claims(state: State, project: Path, tracked: Container[str]) -> list[str]:
+    """Files named in `done` that the run did not write.
+
+    Where no snapshot looks, as in a `writable` folder, the file's own time has to tell.
+    """
 
     def written(claim: str) -> bool:
         path = os.path.relpath(project / claim, project)
-        candidates = {path, os.path.relpath(os.path.realpath(project / claim), project)}
-        if not candidates.isdisjoint(state.written):
+        real = os.path.relpath(os.path.realpath(project / claim), project)
+        if not {path, real}.isdisjoint(state.written):
             return True
+        if real not in tracked and os.path.isfile(project / claim):
+            return os.stat(project / claim).st_ctime >= state.started.at
         return any(matches([f"/{path}"], written) for written in state.written)
 
     claimed = dict.fromkeys(file for claim in state.claims for file in claim.files)
@@ -69,7 +75,8 @@ def proofs(state: State) -> list[CheckResult]:
 def needs_review(state: State) -> bool:
     """Whether the reviewer runs. Choosing a workflow is a model's work too."""
     if not state.model_steps and state.planned_by != "choice":
-        return False
+        by_model = "learned" in state.playbook.extra or any(p.model_calls for p in state.parts())
+        return by_model and bool(state.playbook.criteria)
     by_person = any(proof.author == "person" for proof in proofs(state))
     return not by_person or bool(state.playbook.criteria or state.started.verify.criteria)
 
@@ -98,6 +105,9 @@ def decide(state: State, evidence: Evidence) -> ev.Judged:
                 f"The workflow {state.playbook.workflow} succeeded, but is not what was asked."
             )
             return ev.Judged("unverified", message)
+        if parts := state.parts():
+            what = "row" if parts[0].row else "delegated part"
+            return ev.Judged("achieved", f"Every step succeeded, and every {what} is achieved.")
         return ev.Judged("achieved", "Every step was scripted and succeeded.")
     if proven := proofs(state):
         whose = "Your" if any(proof.author == "person" for proof in proven) else "The model's own"

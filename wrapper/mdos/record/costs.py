@@ -17,8 +17,8 @@ from mdos.record.state import State, fold
 
 # The budget guard's `Stored` keys: the caps in force, and the reservations not yet settled.
 CAPS, HELD = "budget.caps", "budget.held"
-GROUPS = ("day", "model", "playbook")
-NO_MODEL, SENTENCE = "(no model)", "(sentence)"
+GROUPS = ("day", "model", "playbook", "origin")
+NO_MODEL, SENTENCE, HERE = "(no model)", "(sentence)", "(this workspace)"
 
 
 @dataclass
@@ -66,7 +66,7 @@ def sum_costs(workspace: Workspace, since: date = date.min, until: date = date.m
     """Money falls on the local day when it was spent. A run counts in each row that it touches."""
     total, unreadable = Tally(), []
     by: dict[str, dict[str, Tally]] = {group: defaultdict(Tally) for group in GROUPS}
-    for run in runs.run_ids(workspace):
+    for run in runs.run_folders(workspace):
         try:
             events = journal.read(workspace, run)[0]
         except (UsageError, OSError):
@@ -74,10 +74,10 @@ def sum_costs(workspace: Workspace, since: date = date.min, until: date = date.m
             continue
         state = fold(events)
         status = state.status if state.ended else runs.load(workspace, run).status
-        for spent in _charges(state, events):
+        for spent in charges(state, events):
             if not since <= (day := date.fromtimestamp(spent.at)) <= until:
                 continue
-            keys = (str(day), spent.model, _playbook(state))
+            keys = (str(day), spent.model, playbook_of(state), state.started.origin or HERE)
             for tally in (total, *(by[g][key] for g, key in zip(GROUPS, keys, strict=True))):
                 tally.runs[run] = status, state.seconds
                 tally.usage += spent.usage
@@ -88,7 +88,7 @@ def sum_costs(workspace: Workspace, since: date = date.min, until: date = date.m
     return Costs(total, {group: dict(rows[group]) for group in GROUPS}, unreadable)
 
 
-def _charges(state: State, events: list[ev.Event]) -> Iterator[ev.Spent]:
+def charges(state: State, events: list[ev.Event]) -> Iterator[ev.Spent]:
     """What the run itself paid. What its parent paid for it is in the parent's journal."""
     prepaid, charged = False, False
     for event in events:
@@ -105,6 +105,6 @@ def _charges(state: State, events: list[ev.Event]) -> Iterator[ev.Spent]:
         yield ev.Spent("host" if hosted else NO_MODEL, Usage(), 0.0, at=state.started.at)
 
 
-def _playbook(state: State) -> str:
+def playbook_of(state: State) -> str:
     task = state.playbook if state.planned_by == "choice" else state.started.task
     return task.workflow or (task.name if task.path else SENTENCE)

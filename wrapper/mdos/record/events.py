@@ -24,7 +24,10 @@ class Event:
 
 @dataclass(frozen=True)
 class Started(Event):
-    """Intake. `task` has its workflow merged in; `verify` is verify.md as it then stood."""
+    """Intake. `task` has its workflow merged in; `verify` is verify.md as it then stood.
+
+    `origin` is set by `import`: the workspace from which the run came.
+    """
 
     format: int
     run: str
@@ -35,6 +38,7 @@ class Started(Event):
     risk: str
     parent: str = ""
     workspace: str = ""
+    origin: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ from pathlib import Path
 from mdos.record.errors import UsageError
 from mdos.record.files import digest
 
+# In LOGS/ and STATE/: what `import` brought, apart from all that commands act on.
+IMPORTED = "imported"
+
 
 def _user_folder(variable: str, default: str) -> Path:
     base = os.environ.get(variable, "")
@@ -89,6 +92,11 @@ class Workspace:
     @property
     def logs(self) -> Path:
         return self.root / "LOGS"
+
+    @property
+    def working(self) -> Path:
+        """Holds an empty file for each run that is being driven, or whose process died."""
+        return self.state / "working"
 
     @property
     def vaults(self) -> tuple[Path, Path]:

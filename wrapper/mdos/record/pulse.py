@@ -25,12 +25,16 @@ def beating(workspace: Workspace, run: str) -> Iterator[None]:
             with suppress(OSError):
                 path.touch()
 
+    marker = workspace.working / run
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
     path.touch()
     threading.Thread(target=beat, daemon=True).start()
     try:
         yield
     finally:
         stop.set()
+    marker.unlink(missing_ok=True)
 
 
 def surely_dead_by(workspace: Workspace, run: str) -> float:

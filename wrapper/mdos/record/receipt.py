@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mdos.record import wording
 from mdos.record.actions import Approval, Change
 from mdos.record.markup import bullets, code, fenced, prose
-from mdos.record.result import CheckResult
+from mdos.record.result import CheckResult, Part
 from mdos.record.state import State
 from mdos.record.wording import count, excerpt, first
 
@@ -21,6 +21,7 @@ def receipt(state: State) -> str:
         "Checks": _checks(state),
         "Review": _review(state),
         "Steps": [_list(_steps(state))],
+        "Parts": [bullets([_part(part) for part in state.parts()])],
         "Changed": _changed(state),
         "Approvals and rollbacks": [_list(_decisions(state) + _notes(state, "rollback"))],
         "Cannot be undone": [_list(_irreversible(state))],
@@ -140,6 +141,12 @@ def _steps(state: State) -> list[str]:
     return items
 
 
+def _part(part: Part) -> str:
+    text = f"**{part.status.replace('-', ' ')}**: {prose(part.name)}"
+    text += f" ([receipt](../{part.run}/receipt.md))" if part.run else ""
+    return " ".join([f"{text}.", *map(prose, wording.troubles(part))])
+
+
 def _changed(state: State) -> list[str]:
     changed = state.changed()
     kinds = {"Deleted": changed.deleted, "Modified": changed.modified, "Added": changed.added}
@@ -201,6 +208,7 @@ def _facts(state: State) -> list[str]:
     used = state.opened.model and (state.model_calls or state.model_steps)
     return [
         f"Run {code(state.run)}{parent}, in {code(state.started.project)}",
+        *([f"Imported from {code(state.started.origin)}"] if state.started.origin else []),
         f"Started {_started(state)}, worked for {wording.duration(state.seconds)}",
         f"Sandbox: {prose(state.opened.sandbox or 'none')}",
         *([f"Model: {code(state.opened.model)}"] if used else []),

@@ -1,6 +1,6 @@
 """What a run reports: the same value from Python and, as JSON, from the command line."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Status = Literal[
@@ -49,6 +49,27 @@ class Changed:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A run that another starts: a step's child or, with a `row` number, a row of `--each`.
+
+    `conflicts` says why each of a row's paths was not brought back. `kept` holds its versions.
+    """
+
+    name: str
+    row: int = 0
+    inputs: dict[str, str] = field(default_factory=dict)
+    run: str | None = None
+    status: Status | Literal["pending"] = "pending"
+    waiting_for: WaitingFor | None = None
+    message: str = ""
+    model_calls: int = 0
+    cost_usd: float | None = 0.0
+    receipt: str | None = None
+    conflicts: dict[str, str] = field(default_factory=dict)
+    kept: str | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     """`receipt` is relative to the workspace. `cost_usd` is None when it is unknown."""
 
@@ -61,10 +82,11 @@ class Result:
     model_calls: int
     cost_usd: float | None
     receipt: str
+    rows: list[Part] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.status]
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": 1, **asdict(self)}
+        return {"format": 1} | {k: v for k, v in asdict(self).items() if k != "rows" or v}

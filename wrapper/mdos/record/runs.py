@@ -10,7 +10,7 @@ from mdos.record import events as ev
 from mdos.record import journal
 from mdos.record.errors import UsageError
 from mdos.record.files import digest, is_locked, write_atomic
-from mdos.record.paths import Workspace, program
+from mdos.record.paths import IMPORTED, Workspace, program
 from mdos.record.state import State, fold
 
 
@@ -23,8 +23,18 @@ def new_id() -> str:
 
 def run_ids(workspace: Workspace) -> list[str]:
     """Newest first."""
-    names = os.listdir(workspace.logs) if workspace.logs.is_dir() else []
-    return sorted((name for name in names if name[0].isdigit()), reverse=True)
+    return sorted(_listed(workspace.logs), reverse=True)
+
+
+def run_folders(workspace: Workspace) -> list[str]:
+    """The ids, with `imported/ID` for each imported run, newest first. For looking only."""
+    imported = {run: f"{IMPORTED}/{run}" for run in _listed(workspace.logs / IMPORTED)}
+    folders = imported | {run: run for run in _listed(workspace.logs)}
+    return [folders[run] for run in sorted(folders, reverse=True)]
+
+
+def _listed(folder: Path) -> list[str]:
+    return [name for name in os.listdir(folder) if name[0].isdigit()] if folder.is_dir() else []
 
 
 def load(workspace: Workspace, run: str) -> State:
@@ -33,13 +43,15 @@ def load(workspace: Workspace, run: str) -> State:
     state = fold(journal.read(workspace, run)[0])
     if state.ended is None and not alive:
         message = f"The run's process died. `{program()} resume {run}` goes on."
+        if state.started.origin:
+            message = "The run had not ended when it was imported."
         state.ended = ev.Ended("interrupted", message)
     return state
 
 
-def all_runs(workspace: Workspace) -> Iterator[State]:
+def all_runs(workspace: Workspace, *, imported: bool = False) -> Iterator[State]:
     """Every readable run, newest first."""
-    for run in run_ids(workspace):
+    for run in run_folders(workspace) if imported else run_ids(workspace):
         with suppress(UsageError):
             yield load(workspace, run)
 
@@ -60,16 +72,19 @@ def mark_latest(workspace: Workspace, project: Path, run: str) -> None:
     write_atomic(_pointer(workspace, project), run)
 
 
-def find(workspace: Workspace, project: Path, given: str | None) -> str:
+def find(workspace: Workspace, project: Path, given: str | None, *, imported: bool = False) -> str:
     """The run that `given` names, in full or by a unique part; else the project's latest."""
     if not given:
         return _latest(workspace, project)
     if "/" not in given and os.path.isfile(journal.public_path(workspace, given)):
         return given
-    matches = [run for run in run_ids(workspace) if given in run]
+    matches = [run for run in run_folders(workspace) if given in run.rpartition("/")[2]]
     if len(matches) != 1:
         problem = f"{len(matches)} runs match" if matches else "no run matches"
         raise UsageError(f"{problem} {given!r}", fix=f"list them with `{program()} runs`")
+    if "/" in matches[0] and not imported:
+        fix = f"act on it in the workspace that it came from, or see `{program()} status {given}`"
+        raise UsageError(f"run {given} was imported, and is only a record here", fix=fix)
     return matches[0]
 
 

@@ -9,10 +9,13 @@ from mdos.record.actions import Action, Approval, Change, Outcome
 from mdos.record.conversation import Conversation
 from mdos.record.entries import accumulate, in_git, is_file
 from mdos.record.messages import Usage
+from mdos.record.paths import IMPORTED
 from mdos.record.playbook import Playbook, Step
-from mdos.record.result import Changed, CheckResult, Result, Status
+from mdos.record.result import Changed, CheckResult, Part, Result, Status
 
 WORKERS = ("model", "script", "host")
+PART = "part."
+"""Begins the key of a `Stored` event whose value is a `Part`."""
 
 
 @dataclass
@@ -60,6 +63,7 @@ class State:
     last_action: tuple[Action, Outcome] | None = None
     work: dict[str, Change] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
+    by_model: set[str] = field(default_factory=set)
     by_checks: set[str] = field(default_factory=set)
     refs: dict[str, Change] = field(default_factory=dict)
 
@@ -80,6 +84,11 @@ class State:
     @property
     def run(self) -> str:
         return self.started.run
+
+    @property
+    def folder(self) -> str:
+        """The run's place in LOGS/."""
+        return f"{IMPORTED}/{self.run}" if self.started.origin else self.run
 
     @property
     def status(self) -> Status:
@@ -120,6 +129,9 @@ class State:
                 (changed.deleted if kind is None else kind).append(path)
         return changed
 
+    def parts(self) -> list[Part]:
+        return [Part(**value) for key, value in self.stored.items() if key.startswith(PART)]
+
     def result(self) -> Result:
         return Result(
             run=self.run,
@@ -130,7 +142,8 @@ class State:
             changed=self.changed(),
             model_calls=self.model_calls,
             cost_usd=round(self.spent_usd, 8) if self.cost_known else None,
-            receipt=f"LOGS/{self.run}/receipt.md",
+            receipt=f"LOGS/{self.folder}/receipt.md",
+            rows=[part for part in self.parts() if part.row],
         )
 
     def apply(self, event: ev.Event) -> None:
@@ -220,7 +233,9 @@ class State:
         if action.actor in WORKERS:
             accumulate(self.work, changes)
             self.written.update([change.path for change in changes], outcome.touched)
-            self.plan_fixed |= bool(changes) and action.actor != "script"
+            if changes and action.actor != "script":
+                self.by_model.update(change.path for change in changes)
+                self.plan_fixed = True
         else:
             self.by_checks.update(change.path for change in changes if change.before is None)
         self.attempt.cut.pop(action.key, None)

@@ -1,7 +1,7 @@
 """STATE/TASK_STATE.json: a view of the latest run for other programs. It is never read back."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ def task_state(state: State) -> dict[str, Any]:
     playbook = state.playbook
     decisions = [(d.approval, "approved" if d.allowed else "denied") for d in state.decisions]
     decisions += [(state.request, "pending")] if state.request else []
-    return state.result().to_json() | {
+    return replace(state.result(), rows=[]).to_json() | {
         "objective": wording.objective(state),
         "task": state.started.task.path or None,
         "project": state.started.project,
@@ -33,6 +33,7 @@ def task_state(state: State) -> dict[str, Any]:
                 "title": step.title,
                 "status": state.step_status(index),
                 "scripted": step.scripted and index not in state.model_steps,
+                "needs_approval": any(b.needs or b.kind == "confirm" for b in step.blocks),
                 "after": index >= len(playbook.steps),
                 "retries": state.tries[index],
             }

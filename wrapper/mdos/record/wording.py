@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mdos.record.paths import program
-from mdos.record.result import CheckResult
+from mdos.record.result import CheckResult, Part
 from mdos.record.state import State
 
 # Controls, line separators, lone surrogates, and what reorders or hides text.
@@ -103,6 +103,13 @@ def verdict(state: State) -> str:
     return f"{words}, undone" if state.undone else words
 
 
+def troubles(part: Part) -> list[str]:
+    """Why a part is not achieved, and which of a row's files were not brought back."""
+    lines = [one_line(part.message)] if part.message and part.status != "achieved" else []
+    lines += first([f"Conflict: {name(path)}: {why}." for path, why in part.conflicts.items()], 5)
+    return lines + ([f"The row's version is in {part.kept}."] if part.kept else [])
+
+
 def origin(check: CheckResult) -> str:
     """Who wrote a check, and where if that was not under Done when."""
     where = {"task": "", "step": ", in a step", "workspace": ", in verify.md"}[check.scope]
@@ -117,7 +124,7 @@ def before_and_after(check: CheckResult) -> str:
 def next_commands(state: State) -> list[tuple[str, str]]:
     """The commands that go on with the run or take it back, each with what it does."""
     ended, run = state.ended, state.run
-    if ended is None or state.undone:
+    if ended is None or state.undone or state.started.origin:
         return []
     commands = []
     if ended.waiting_for == "approval":

@@ -24,9 +24,8 @@ def before_work(run: Run, prefix: str, checks: Sequence[Check], scope: Scope) ->
     A check's own changes never count as work. So if the checks changed files, those that
     failed run again: one that then passes has passed with no work done.
     """
-    fresh = {
-        f"{prefix}.{n}": c for n, c in enumerate(checks) if f"{prefix}.{n}" not in run.state.checks
-    }
+    seen = {key for key, checked in run.state.checks.items() if checked.result.before}
+    fresh = {f"{prefix}.{n}": c for n, c in enumerate(checks) if f"{prefix}.{n}" not in seen}
     outcomes = {key: _run(run, f"before.{key}", check) for key, check in fresh.items()}
     changes = (change for outcome in outcomes.values() for change in outcome.changes)
     if any(change.after != LEFT_OUT and not in_git(change.path) for change in changes):

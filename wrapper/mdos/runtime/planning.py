@@ -93,7 +93,10 @@ def _adopt(run: Run, name: str, inputs: dict[str, Any]) -> tuple[str, list[ev.Ev
         takes = ", ".join(declared.name for declared in workflow.inputs) or "none"
         raise Refused(f"{name} has no input {unknown[0]}. Its inputs: {takes}")
     values = resolve_inputs(workflow, {key: str(value) for key, value in inputs.items()})
-    playbook = merge(run.state.started.task, workflow)
+    task = run.state.started.task
+    # The task's checks keep their places, as their results so far are kept by position.
+    checks = task.checks + tuple(check for check in workflow.checks if check not in task.checks)
+    playbook = replace(merge(task, workflow), checks=checks)
     told = briefing.task(replace(run.state, playbook=playbook))
     skills = [skill_text(run.workspace, run.settings, skill) for skill in workflow.skills]
     events = [ev.Planned(playbook, "choice"), ev.VarsSet(values | run.state.variables)]

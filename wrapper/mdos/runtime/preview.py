@@ -37,6 +37,7 @@ def preview(task: Playbook, inputs: Mapping[str, str], options: Options) -> Prev
     settings, routes = control.configure(options)
     journal = Journal(intake.admit("dry-run", task, inputs, options, settings))
     state = journal.state
+    task = state.started.task
     with assemble(options, settings, routes, journal) as run:
         run.project.look()
         steps = [_step(run, step) for step in state.playbook.steps]

@@ -73,7 +73,7 @@ class Inquiry:
         elif name == "claims":
             self.evidence.vetoes += [
                 f"The model said that it wrote {file}, but the run did not"
-                for file in verify.false_claims(state, root)
+                for file in verify.false_claims(state, root, self.run.project.tracker.manifest)
             ]
         elif name == "pins":
             self._pins(words)

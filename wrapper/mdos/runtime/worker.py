@@ -93,7 +93,9 @@ def _perform(run: Run, tool: str, given: dict[str, Any], events: list[ev.Event])
     early = state.planned_by == "default" and briefing.lacks_checks(state)
     early = early and not state.plan_fixed and ASKED_FOR_CHECKS not in state.stored
     key = f"call{len(state.conversation.messages)}"
-    action = Action(key, "model", tool, given, read_only=early and tool == "shell")
+    action = Action(key, "model", tool, given)
+    if early and tool == "shell":  # what a person approves is not then taken back
+        action = replace(action, read_only=run.gate.preview(action)[1] is None)
     if not (early and tool in ("write", "edit")):
         outcome = _half_done(run, action) or run.gate.perform(action)
         if not (action.read_only and outcome.rolled_back):

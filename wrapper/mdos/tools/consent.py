@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mdos.guards.effects import Harm
+from mdos.guards.invoked import invoked
 from mdos.guards.ruling import Ruling
 from mdos.record.actions import Action, Approval
 from mdos.record.errors import Waiting
@@ -52,13 +53,14 @@ class Consent:
 
     def question(self, action: Action, ruling: Ruling) -> Approval | None:
         """What must be asked before the action runs: one question, however many the reasons."""
-        new_needs = bool(action.needs) and not any(map(Path.exists, self._marks(action)))
+        doubt = self._models_hand(action) if action.needs else ""
+        new_needs = bool(action.needs and (doubt or not any(map(Path.exists, self._marks(action)))))
         asks = ruling.decision == "ask" and not (action.needs and ruling.reach_only)
         if not (asks or new_needs):
             return None
-        reasons = [f"it asks for {action.needs}"] * new_needs + [ruling.reason] * asks
+        reasons = [f"it asks for {action.needs}{doubt}"] * new_needs + [ruling.reason] * asks
         return Approval(
-            key_for(action, "run", ruling.diff, str(action.needs)),
+            key_for(action, "run", ruling.diff, str(action.needs), doubt),
             "needs" if new_needs else "edit" if ruling.edits else "command",
             action.label,
             ", and ".join(reasons),
@@ -90,6 +92,17 @@ class Consent:
         decisions = self.journal.state.decisions if self.answer(key) else []
         agreed = {file for d in decisions if d.approval.key == key for file in d.approval.files}
         return bool(decisions) and agreed.issuperset(harm.files)
+
+    def _models_hand(self, action: Action) -> str:
+        """Why a block's standing needs would here serve a model, if they would."""
+        state = self.journal.state
+        if state.planned_by == "choice" and state.playbook.inputs:
+            return ", with inputs that a model chose"
+        if not state.by_model:
+            return ""
+        scripts = invoked([action.label])
+        edited = sorted(filter(scripts.script, state.by_model))
+        return f", and runs {', '.join(first(edited, 4))}, which a model changed" if edited else ""
 
     def _marks(self, action: Action) -> list[Path]:
         """Where a block's needs are marked as approved, which lasts from run to run."""

@@ -42,7 +42,7 @@ def prune(vault: Path) -> None:
         for path in [*vault.glob("objects/*/*"), *vault.glob("objects/new-*")]:
             if path.name not in needed:
                 path.unlink()
-        for shelf in vault.glob("displaced/*"):
+        for shelf in [*vault.glob("displaced/*"), *vault.glob("rows/*")]:
             if _age(shelf) > KEEP_DAYS:
                 shutil.rmtree(shelf)
 
