@@ -8,7 +8,10 @@ from mdos.playbooks.outline import Node, plain
 from mdos.playbooks.scan import Source
 from mdos.playbooks.schema import Warn
 from mdos.playbooks.sections import DONE_LABEL, Section, span_command
-from mdos.record.playbook import Block, Check
+from mdos.record.playbook import Author, Block, Check
+
+BY_MODEL = "(model-written)"
+"""Ends the claim of a check that no person wrote."""
 
 
 @dataclass
@@ -36,8 +39,10 @@ def read_done(
     for index, entry in enumerate(entries):
         context = entry.parent.text.rstrip(":.") if entry.parent else ""
         for block in entry.commands:
-            claim = plain(entry.text or context).rstrip(":") or block.text.partition("\n")[0]
-            checks.append((block.line, Check(claim, block.text, needs=block.needs)))
+            text = entry.text or context
+            author: Author = "model" if text.endswith(BY_MODEL) else "person"
+            claim = plain(text.removesuffix(BY_MODEL)).rstrip(":") or block.text.partition("\n")[0]
+            checks.append((block.line, Check(claim, block.text, author, block.needs)))
         introduces = entry.text.rstrip("*_").endswith(":") or entry.node.kind == "heading"
         if entry.node.kind == "item":
             covered = entry.children and (introduces or not any(c.text for c in entry.children))

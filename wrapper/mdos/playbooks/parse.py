@@ -23,6 +23,7 @@ MAX_CHARACTERS = 256 * 1024
 MAX_LINES = 10_000
 
 _CAPS = ("per_run_usd", "daily_usd", "max_actions", "max_minutes", "max_output_tokens", "prices")
+_EXTRA = ("every", "project", "tools", "learned")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)? ?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 _LIKE_DONE = ("acceptance criteria", "definition of done", "success criteria", "done if", "checks")
@@ -74,7 +75,7 @@ def parse_playbook(
         protect=tuple(values.get("protect", ())),
         repair=values.get("repair", False),
         timeout=_seconds(values["timeout"], where, front) if "timeout" in values else None,
-        extra={key: values[key] for key in ("every", "project", "tools", *_CAPS) if key in values},
+        extra={key: values[key] for key in (*_EXTRA, *_CAPS) if key in values},
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from mdos import loop
 from mdos.guards import verify
 from mdos.memory.after import after_run
+from mdos.memory.learned import suggestions
 from mdos.playbooks.rules import add_rule
 from mdos.playbooks.settings import Settings, load_keys, load_settings
 from mdos.record import events as ev
@@ -19,7 +20,7 @@ from mdos.record.journal import SavedJournal
 from mdos.record.paths import program
 from mdos.record.playbook import Playbook
 from mdos.record.pulse import beating
-from mdos.record.state import State
+from mdos.record.state import State, fold
 from mdos.runtime import checks, host, intake
 from mdos.runtime.calling import Routes, choose, codex_thread
 from mdos.runtime.options import Options
@@ -39,7 +40,7 @@ def start(task: Playbook, inputs: Mapping[str, str], options: Options) -> State:
     settings, routes = configure(options)
     run_id = runs.new_id()
     first = intake.admit(run_id, task, inputs, options, settings)
-    intake.require_models(task, routes)
+    intake.require_models(fold(first).started.task, routes)
     with holding(options), _opened(options, settings, routes, run_id, first) as run:
         if not options.parent:
             runs.mark_latest(options.workspace, options.project, run_id)
@@ -50,6 +51,8 @@ def resume(
     run_id: str, options: Options, news: Callable[[Run], Sequence[ev.Event]] = host.report
 ) -> State:
     """Go on with a run. `news` gives what it was waiting for, as events."""
+    if parent := "" if options.parent else runs.load(options.workspace, run_id).started.parent:
+        raise UsageError(f"run {run_id} is part of another run", fix=f"go on with {parent}")
     with taken_up(run_id, options) as run:
         state = run.state
         if state.undone or (state.ended and state.ended.cancelled):
@@ -145,7 +148,7 @@ def _end(run: Run, ended: ev.Ended) -> None:
     if ended.status == "interrupted":
         run.journal.reload()
     try:
-        run.journal.emit(ended, sync=True)
+        run.journal.emit(*suggestions(run.workspace, run.state, ended), ended, sync=True)
         after_run(run.workspace, run.state, run.journal.events, run.journal.scrub)
     except OSError as error:
         message = f"The run could not be saved: {error}. `{program()} resume` goes on."

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from mdos.memory.learned import reuse
 from mdos.memory.skills import skill_text
 from mdos.playbooks.parse import load_playbook
 from mdos.playbooks.settings import Settings
@@ -42,8 +43,10 @@ def admit(
 ) -> list[ev.Event]:
     """A run's first events. Raises UsageError."""
     workspace = options.workspace
+    task, notes = (task, []) if options.parent else reuse(workspace, task)
     values = resolve_inputs(task, given)
     check_operations(task, options.operations)
+    called(task, options, settings)
     for skill in task.skills:
         skill_text(workspace, settings, skill)
     planned = first_plan(task)
@@ -59,16 +62,25 @@ def admit(
         options.parent,
         str(workspace.root),
     )
-    return [started, planned, ev.VarsSet(values | dict(options.variables))]
+    return [started, planned, ev.VarsSet(values | dict(options.variables)), *notes]
 
 
 def require_models(task: Playbook, routes: Routes) -> None:
     """Refuse at once a task that is sure to need a model which cannot be used."""
-    steps = task.steps + task.after
-    if not task.steps or any(not step.scripted and not step.of("when") for step in steps):
+    playbooks = [task, *called(task, routes.options, routes.settings)]
+    steps = [step for playbook in playbooks for step in playbook.steps + playbook.after]
+    prose = not all(playbook.steps for playbook in playbooks)
+    if prose or any(not step.scripted and not step.of("when") for step in steps):
         routes.workers()
         if not routes.is_host:
             routes.first_reviewers()
+
+
+def called(task: Playbook, options: Options, settings: Settings) -> list[Playbook]:
+    """The playbooks that the task's operations are sure to start. Raises UsageError."""
+    operations = (options.operations.get(name) for _, (name, *_) in _operations_of(task))
+    hooks = {getattr(operation, "calls", None) for operation in operations}
+    return [found for hook in hooks if hook for found in hook(task, options, settings)]
 
 
 def first_plan(task: Playbook) -> ev.Planned:

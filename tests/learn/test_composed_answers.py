@@ -1,0 +1,99 @@
+"""What a model worked out from what it read is never replayed, however it was spelled."""
+
+import pytest
+
+from support.model_server import call, done, shell, write
+
+FILES = {
+    "scores.csv": "name,score\nalice,30\nbobby,12\n",
+    "calc.py": "def add(a, b):\n    return a - b\n",
+    "page.txt": "Leader: NAME\n",
+    "in/east.txt": "e\n",
+    "in/west.txt": "w\n",
+}
+LOOK = shell("cat scores.csv calc.py page.txt; ls in")
+TOTAL = "Write the total of scores.csv to out.txt."
+WINNER = "The players are alice and bobby. Write the winner in scores.csv to out.txt."
+SUMMARY = "Summarise scores.csv in out.txt."
+FIX = "Fix the bug in calc.py."
+ANSWERS = {
+    "write": (TOTAL, write("out.txt", "42\n")),
+    "echo": (TOTAL, shell("echo 42 > out.txt")),
+    "echo after a read": (TOTAL, shell("cat scores.csv > /dev/null; echo 42 > out.txt")),
+    "arithmetic": (TOTAL, shell("echo $((30 + 12)) > out.txt")),
+    "python": (TOTAL, shell("python3 -c \"open('scores.csv'); print(42)\" > out.txt")),
+    "encoded": (TOTAL, shell("echo NDIK | base64 -d > out.txt")),
+    "a small number": ("Count the a-names of scores.csv in out.txt.", shell("echo 1 > out.txt")),
+    "a number that the task has": (
+        "Of the last 2 rows in scores.csv, count the passes in out.txt.",
+        shell("echo 2 > out.txt"),
+    ),
+    "a helper with the answer": (
+        TOTAL,
+        [write("h.py", "print('forty two')\n"), shell("python3 h.py > out.txt")],
+    ),
+    "a here-document": (SUMMARY, shell("cat > out.txt <<EOF\nOne is far ahead.\nEOF")),
+    "prose beside data": (SUMMARY, shell("(cat scores.csv; echo 'Looks uneven') > out.txt")),
+    "a name that the task has": (WINNER, write("out.txt", "alice\n")),
+    "a filter": (
+        "Copy the best row of scores.csv to out.txt.",
+        shell("grep alice scores.csv > out.txt"),
+    ),
+    "a line number": (
+        "Copy the best row of scores.csv to out.txt.",
+        shell("sed -n 2p scores.csv > out.txt"),
+    ),
+    "sed with a value": (
+        "Fill in NAME in page.txt from scores.csv, as out.txt.",
+        shell("sed s/NAME/alice/ page.txt > out.txt"),
+    ),
+    "a verdict": (
+        "Write PASS to out.txt if all in scores.csv have ten points, otherwise FAIL.",
+        shell("echo PASS > out.txt"),
+    ),
+    "an empty answer": ("List the zeroes of scores.csv in out.txt.", write("out.txt", "")),
+    "a file from a listing": (
+        "Copy the right file from in to out.txt.",
+        shell("cp in/west.txt out.txt"),
+    ),
+    "a choice of files": (
+        "Copy the larger of calc.py and page.txt to out.txt.",
+        shell("cp calc.py out.txt"),
+    ),
+    "a fix by edit": (FIX, call("edit", path="calc.py", old="a - b", new="a + b")),
+    "a fix by sed": (FIX, shell("sed -i.bak 's/-/+/' calc.py && rm calc.py.bak")),
+}
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_an_answer_stays_a_model_step(desk, name):
+    task, reply = ANSWERS[name]
+    desk.lay(FILES)
+    check = "grep -q + calc.py" if task == FIX else "test -e out.txt"
+    workflow = desk.learn(desk.solve(task, LOOK, reply, checks=[check]))
+    assert [(step.text, step.blocks) for step in workflow.steps] == [("Do the task.", ())]
+
+
+def test_todays_answer_comes_from_todays_model(desk, box):
+    desk.lay(FILES)
+    check = ["test -s out.txt"]
+    desk.learn(desk.solve(TOTAL, LOOK, shell("echo 42 > out.txt"), checks=check))
+    box.sh("rm out.txt; echo cy,8 >> scores.csv")
+    result = desk.run(TOTAL, shell("echo 50 > out.txt"), done(), checks=check)
+    assert (result.status, box.read("out.txt")) == ("achieved", "50\n")
+    assert "42\n" not in desk.model.heard(-2)
+
+
+@pytest.mark.parametrize(("message", "scripted"), [("Nightly copy", True), ("Add alice", False)])
+def test_a_commit_message_is_scripted_only_if_the_task_gives_it(desk, box, message, scripted):
+    desk.lay(FILES)
+    box.commit()
+    task = "Copy scores.csv to out.txt and commit it" + ' as "Nightly copy"' * scripted
+    replies = [shell("cp scores.csv out.txt"), shell("git status"), shell("git add out.txt")]
+    commit = shell(f"git commit -qm '{message}'")
+    result = desk.solve(task, LOOK, *replies, commit, checks=["git cat-file -e HEAD:out.txt"])
+    head = box.sh("git rev-parse HEAD")
+    workflow = desk.learn(result)
+    assert [step.scripted for step in workflow.steps] == [True, scripted]
+    assert "git status" not in workflow.text and "alice" not in workflow.text
+    assert box.sh("git rev-parse HEAD") == head

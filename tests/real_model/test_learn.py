@@ -1,0 +1,26 @@
+"""Tasks that the real model solves once, and that then run on other data with no model."""
+
+
+def learn_and_rerun(agent, box, task, check, change):
+    first = agent(task, "--check", check)
+    assert first["status"] == "achieved" and first["model_calls"] > 0
+    assert box.json("learn", "--name", "learnt", "--yes")["exit"] == 0
+    box.sh(change)
+    again = agent(task, "--check", check)
+    assert (again["status"], again["model_calls"]) == ("achieved", 0)
+
+
+def test_a_changed_setting_is_learned(agent, box):
+    box.write("config.ini", "[web]\nport = 8080\nhost = localhost\n")
+    task = "In config.ini change the port from 8080 to 9090."
+    change = r"printf '[db]\nuser = app\n[web]\nport = 8080\n' > config.ini"
+    learn_and_rerun(agent, box, task, "grep -q 9090 config.ini", change)
+    assert box.read("config.ini") == "[db]\nuser = app\n[web]\nport = 9090\n"
+
+
+def test_a_sort_is_learned(agent, box):
+    box.write("names.txt", "carol\nalice\nbob\n")
+    task = "Use the shell command sort to sort the lines of names.txt into sorted.txt."
+    change = r"printf 'zoe\nyan\n' > names.txt"
+    learn_and_rerun(agent, box, task, "sort names.txt | cmp - sorted.txt", change)
+    assert box.read("sorted.txt") == "yan\nzoe\n"
