@@ -1,28 +1,42 @@
 """Hands the lower layers what only higher ones can do: the operations of `agent` blocks."""
 
+from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from mdos.runtime.options import Operation
+from mdos.playbooks.settings import Settings
+from mdos.record.playbook import Playbook
+from mdos.runtime.options import Operation, Options
 
 if TYPE_CHECKING:
     from mdos.runtime.session import Run
 
 # The first word of a line, and the function that does it. Each is imported when first used.
 _OPERATIONS = {
+    "each": "mdos.forge.each:operate",
     "eval": "mdos.forge.evaluate:operate",
     "improve": "mdos.forge.improve:operate",
     "learn": "mdos.forge.learn:operate",
     "memory": "mdos.forge.compact:operate",
+    "role": "mdos.forge.delegate:play_role",
+    "run": "mdos.forge.delegate:run_workflow",
 }
 
 
-def _deferred(target: str) -> Operation:
-    def operate(run: "Run", key: str, words: list[str]) -> None:
-        module, function = target.split(":")
-        getattr(import_module(module), function)(run, key, words)
+@dataclass(frozen=True)
+class _Deferred:
+    target: str
 
-    return operate
+    def __call__(self, run: "Run", key: str, words: list[str]) -> None:
+        self._find(self.target.partition(":")[2])(run, key, words)
+
+    def calls(self, task: Playbook, options: Options, settings: Settings) -> list[Playbook]:
+        """For intake: the playbooks that the operation will start, if its module can tell."""
+        foresee = self._find("calls")
+        return list(foresee(task, options, settings)) if foresee else []
+
+    def _find(self, name: str) -> Any:
+        return getattr(import_module(self.target.partition(":")[0]), name, None)
 
 
-OPERATIONS = {name: _deferred(target) for name, target in _OPERATIONS.items()}
+OPERATIONS: dict[str, Operation] = {name: _Deferred(to) for name, to in _OPERATIONS.items()}

@@ -1,5 +1,6 @@
 """The commands that make a run work: run, resume, plan, approve and deny."""
 
+import json
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -8,10 +9,10 @@ import click
 
 from mdos.cli.attend import attend, model_options, options_for, yes_option
 from mdos.cli.common import Cli, command, run_argument
-from mdos.playbooks.tasks import load_task
+from mdos.playbooks.tasks import load_task, resolve_inputs
 from mdos.record.errors import UsageError
 from mdos.record.playbook import Playbook
-from mdos.record.wording import lines_of, one_line
+from mdos.record.wording import first, lines_of, one_line
 from mdos.runtime import control, host, intake
 from mdos.runtime.options import Options
 
@@ -31,6 +32,8 @@ def _values(pairs: tuple[str, ...]) -> dict[str, str]:
 @input_option
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="Add a Done-when check.")
 @click.option("--may-change", multiple=True, metavar="GLOB", help="May be edited or deleted.")
+@click.option("--each", metavar="FILE", help="Run it for each row of a CSV or JSON Lines file.")
+@click.option("--jobs", type=click.IntRange(1, 256), help="With --each: rows at a time (8).")
 @click.option("--dry-run", is_flag=True, help="Show the plan and what would ask; run nothing.")
 @yes_option
 @model_options
@@ -40,6 +43,8 @@ def run(
     inputs: tuple[str, ...],
     checks: tuple[str, ...],
     may_change: tuple[str, ...],
+    each: str | None,
+    jobs: int | None,
     dry_run: bool,
     **flags: Any,
 ) -> int:
@@ -48,15 +53,35 @@ def run(
     playbook, values = load_task(task, cli.workspace)
     playbook = intake.amend(playbook, checks, may_change)
     values |= _values(inputs)
+    if jobs and each is None:
+        raise UsageError("--jobs has no rows to run", fix="add --each FILE")
+    rows = [] if each is None else _read_rows(each, playbook, values)
     if dry_run:
-        return _show_plan(cli, playbook, values, options)
+        return _show_plan(cli, playbook, values, options, rows)
+    if rows:
+        from mdos.forge.each import as_task
+
+        playbook, values = as_task(playbook, rows, values, jobs), {}
     return attend(cli, options, partial(control.start, playbook, values))
 
 
-def _show_plan(cli: Cli, playbook: Playbook, values: dict[str, str], options: Options) -> int:
+def _read_rows(name: str, playbook: Playbook, values: dict[str, str]) -> list[dict[str, str]]:
+    from mdos.forge.rows import read_rows
+
+    resolve_inputs(playbook, values)  # A wrong -i is not the file's fault.
+    return read_rows(name, playbook, values)
+
+
+def _show_plan(
+    cli: Cli,
+    playbook: Playbook,
+    values: dict[str, str],
+    options: Options,
+    rows: list[dict[str, str]],
+) -> int:
     from mdos.runtime.preview import preview
 
-    found = preview(playbook, values, options)
+    found = preview(playbook, values | (rows[0] if rows else {}), options)
     started = found.state.started
     lines = [f"{one_line(playbook.title)} ({started.kind}, {started.risk} risk)", ""]
     for number, step in enumerate(found.steps, 1):
@@ -75,6 +100,12 @@ def _show_plan(cli: Cli, playbook: Playbook, values: dict[str, str], options: Op
         "criteria": playbook.criteria,
         "asks": found.asks,
     }
+    if rows:
+        data["rows"] = [{"row": number, "inputs": row} for number, row in enumerate(rows, 1)]
+        shown = [
+            one_line(f"{n}. {json.dumps(r, ensure_ascii=False)}") for n, r in enumerate(rows, 1)
+        ]
+        lines += ["", "For each row", *first(shown, 20)]
     cli.show(data, "\n".join([*lines, "", "Nothing was run."]))
     return 0
 

@@ -1,0 +1,67 @@
+"""Files of rows, as people save them."""
+
+import pytest
+
+from mdos.forge.rows import read_rows
+from mdos.record.errors import UsageError
+from mdos.record.playbook import Input, Playbook
+
+TASK = Playbook("job", "", inputs=(Input("name"), Input("unit_price", default="0")))
+ROWS = [{"name": "Zoë", "unit_price": "01.10"}, {"name": "a, b"}]
+
+
+def read(tmp_path, data, task=TASK, shared=()):
+    path = tmp_path / "rows"
+    path.write_bytes(data.encode() if isinstance(data, str) else data)
+    return read_rows(str(path), task, dict(shared))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        'name,unit_price\nZoë,01.10\n"a, b",\n',
+        '\ufeffName , Unit Price,\r\nZoë, 01.10,\r\n,,\r\n\r\n "a, b"',
+        "Prices, as of May;\n\nname;unit_price\nZoë;01.10\nname;unit_price\na, b;\n",
+        "sep=|\nname|unit_price\nZoë|01.10\na, b|\n".encode("cp1252"),
+        "name\tunit_price\rZoë\t01.10\ra, b\t\r".encode("utf-16"),
+        '{"name": "Zoë", "unit_price": "01.10"}\n\n{"name": "a, b", "unit_price": null}',
+        '[\n {"Name": "Zo\\u00eb",\n  "unit_price": "01.10"},\n {"name": "a, b"}\n]',
+    ],
+)
+def test_every_spelling_gives_the_same_rows(tmp_path, data):
+    assert read(tmp_path, data) == ROWS
+
+
+def test_values_stay_text(tmp_path):
+    rows = read(tmp_path, '{"name": 1.10, "unit_price": true}\n{"name": " $(x) "}')
+    assert rows == [{"name": "1.10", "unit_price": "true"}, {"name": " $(x) "}]
+    assert read(tmp_path, 'name\n"two\nlines"\nx;y\nname\n') == [
+        {"name": value} for value in ("two\nlines", "x;y", "name")
+    ]
+
+
+def test_a_flag_fills_in_and_a_task_need_not_declare_inputs(tmp_path):
+    assert read(tmp_path, "unit_price\n3\n", shared={"name": "x"}) == [{"unit_price": "3"}]
+    assert read(tmp_path, "a,b\n1,\n", Playbook("job", "")) == [{"a": "1", "b": ""}]
+
+
+@pytest.mark.parametrize(
+    "data, error",
+    [
+        ("name,unit_prise\na,1\n", r"rows:1: .*no input `unit_prise`\n.*`unit_price`"),
+        ("name,Name\na,b\n", "rows:1: `name` is given twice"),
+        ('name,unit_price\n"a\nb",1\nc,1,2\n', "rows:4: .*under none"),
+        ("name,unit_price\na,1\n,2\n", "rows:3: this row has no `name`"),
+        ('name\na\n"b\nc\n', "rows:3: a quote"),
+        ('{"name": "a"}\n{"name": "b"\n', "rows:2: .*not valid JSON"),
+        ('{"name": "a"}\n\n{"nmae": "b"}\n', "rows:3: .*no input `nmae`"),
+        ('{"name": ["a"]}', "rows:1: `name` is not one value"),
+        ('{"name": "a\\u0000"}', "rows:1: .*NUL"),
+        ("name\n", "no rows"),
+        ("", "no rows"),
+        (b"PK\3\4\0\0", "save it as CSV"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(tmp_path, data, error):
+    with pytest.raises(UsageError, match=error):
+        read(tmp_path, data)

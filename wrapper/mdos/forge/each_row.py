@@ -1,0 +1,100 @@
+"""One row of `run --each`, in a worker: the live workspace, and a copy of the project."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mdos.forge.copies import lay_out
+from mdos.forge.trial_copy import remove_tree
+from mdos.guards.sandbox.runner import project_cache
+from mdos.guards.snapshots.project import open_store
+from mdos.record import events as ev
+from mdos.record import journal
+from mdos.record.actions import Change
+from mdos.record.entries import accumulate
+from mdos.record.errors import MdosError
+from mdos.record.files import locked, write_atomic
+from mdos.record.playbook import Playbook
+from mdos.record.state import State
+from mdos.runtime import control
+from mdos.runtime.options import Options
+from mdos.wiring import OPERATIONS
+
+
+@dataclass(frozen=True)
+class Place:
+    """A row's folder in the vault, where no other row's commands can look.
+
+    The copy stays while the row can go on. Once it has a verdict, its journal can make it again.
+    """
+
+    folder: Path
+    name: str
+
+    @property
+    def project(self) -> Path:
+        return self.folder / "copy" / self.name
+
+    @property
+    def run(self) -> str:
+        """The row's run, known from before its first action, so that no kill starts it twice."""
+        with suppress(FileNotFoundError):
+            return (self.folder / "run").read_text()
+        return ""
+
+    def note_run(self, event: ev.Event, state: State) -> None:
+        if isinstance(event, ev.Started):
+            write_atomic(self.folder / "run", state.run, sync=True)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`base` is the project's manifest, by digest. With a `run`, the row is resumed with `news`."""
+
+    task: Playbook
+    inputs: dict[str, str]
+    place: Place
+    base: str
+    options: Options
+    run: str = ""
+    news: Sequence[ev.Event] = ()
+
+
+def run_row(job: Job) -> str:
+    """Returns why the row could not work, if so. All else is in its journal."""
+    place = job.place
+    options = replace(
+        job.options, project=place.project, operations=OPERATIONS, on_event=place.note_run
+    )
+    try:
+        place.folder.mkdir(parents=True, exist_ok=True)
+        with locked(place.folder):
+            if not place.project.is_dir():
+                _make_copy(job)
+            if job.run:
+                state = control.resume(job.run, options, lambda _: job.news)
+            else:
+                state = control.start(job.task, job.inputs, options)
+            if state.status in ("achieved", "not-achieved", "unverified"):
+                place.project.rename(place.folder / "unused")
+                remove_tree(place.folder / "unused")
+                remove_tree(project_cache(place.project))
+    except (MdosError, OSError) as error:
+        return str(error)
+    return ""
+
+
+def _make_copy(job: Job) -> None:
+    """The project as it is now, so that a row sees what was mended, under the row's own changes."""
+    workspace, place = job.options.workspace, job.place
+    store, own = open_store(workspace), dict[str, Change]()
+    for event in journal.read(workspace, job.run)[0] if job.run else ():
+        if isinstance(event, ev.ActionFinished):
+            accumulate(own, event.outcome.changes)
+    entries = store.load(job.base) | {path: change.after for path, change in own.items()}
+    manifest = {path: entry for path, entry in entries.items() if entry}
+    remove_tree(place.folder / "unused")
+    lay_out(store, manifest, job.options.project, place.folder / "unused")
+    place.project.parent.mkdir(exist_ok=True)
+    (place.folder / "unused").rename(place.project)
