@@ -1,0 +1,1 @@
+"""The report: one page, with no script and nothing to fetch, about a workspace's runs."""
