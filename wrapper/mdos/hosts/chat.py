@@ -87,7 +87,7 @@ class Chat:
                 self._follow(where, self.start({"do": "ask", "text": text}))
             case "tell":
                 inbox.tell(self.workspace, self._current(place).run, text)
-                self._say(where, "The run's model gets that before its next action.")
+                self._say(where, "Passed to the run. Its model gets it before its next action.")
             case "approve" | "deny" | "answer":
                 self._reply(where, verb, text)
             case "resume":
@@ -182,10 +182,16 @@ class Chat:
         thread.start()
 
     def _show_progress(self, where: str, job: Job) -> None:
-        """One message, edited now and then, because the services limit how fast a bot writes."""
-        message = shown = ""
-        while not job.ended_within(PROGRESS_SECONDS):
-            lines = [line[:100] for line in lines_of(self.scrub(job.progress))[-12:]]
+        """One message, edited now and then, because the services limit how fast a bot writes.
+
+        The last edit stays, since what a script printed may be what the person asked for.
+        """
+        message, shown, ended = "", "", False
+        while not ended:
+            ended = job.ended_within(PROGRESS_SECONDS)
+            lines = [line[:80] for line in lines_of(self.scrub(job.progress))[-16:]]
+            if ended and (not lines or "message" in job.said):
+                return
             if (text := "\n".join(lines).strip() or "Working.") != shown:
                 with suppress(Undelivered):
                     if message:
