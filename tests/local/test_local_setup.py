@@ -134,7 +134,8 @@ def test_safetensors_on_the_hub_are_converted(hub, tiny):
     hub.repositories["owner/m"] = {file.name: file.read_bytes() for file in tiny.folder.iterdir()}
     *_, progress, path = fetch(hub, "local:owner/m:q4_0")
     assert progress == "Converting: 100%"
-    assert {t.tensor_type.name for t in gguf.GGUFReader(path).tensors} == {"Q4_0", "F32"}
+    kinds = {t.name: t.tensor_type.name for t in gguf.GGUFReader(path).tensors}
+    assert (kinds["blk.0.ffn_up.weight"], kinds["token_embd.weight"]) == ("Q4_0", "Q8_0")
 
 
 def test_another_layout_is_refused_before_its_weights_are_fetched(hub, tiny):

@@ -322,3 +322,10 @@ def test_ask_has_no_tools_and_leaves_no_run(box, model):
     assert box.cli("ask", "What", "is it?").stdout == "Forty-two.\n"
     assert "tools" not in model.requests[0]
     assert box.json("runs")["runs"] == []
+
+
+def test_a_models_check_that_does_the_work_is_taken_back(box, model):
+    box.write("config.ini", "port = 80\nhost = a\n")
+    model.script(plan("echo 90 > config.ini"), done())
+    assert box.run("Change the port to 90.")["status"] == "unverified"
+    assert box.read("config.ini") == "port = 80\nhost = a\n"

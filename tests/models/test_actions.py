@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mdos.models.actions import as_json_request, find_calls
+from mdos.models.actions import as_json_request, examples, find_calls
 from mdos.models.protocol import ToolSpec
 from mdos.record.messages import Call, Message
+from mdos.tools import files, registry, shell
 from support.model_requests import TOOLS, request
 
 LS = '{"name": "shell", "arguments": {"command": "ls"}}'
@@ -73,8 +74,9 @@ def test_a_json_request_has_plain_alternating_messages():
         Message("user", "Step 2"),
     ]
     before, after = as_json_request(request()), as_json_request(request(*later))
-    assert not after.tools and after.messages[:2] == before.messages
-    assert [message.role for message in after.messages] == ["system", "user", "assistant", "user"]
+    assert not after.tools and after.messages[:-2] == before.messages
+    roles = [message.role for message in after.messages]
+    assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"]
     assert not any(message.calls for message in after.messages)
     assert all(message.content in after.messages[-1].content for message in later[1:])
     assert after.messages[0].content.startswith("Be careful.")
@@ -88,3 +90,17 @@ def test_the_schema_fits_each_tool_in_terms_that_grammars_take():
     assert not valid({"name": "write", "arguments": {"command": "ls"}})
     assert not valid({"name": "shell", "arguments": {}})
     assert "minLength" not in json.dumps(schema)
+
+
+def test_a_pointless_tool_leaves_the_schema_but_not_the_prompt():
+    whole, fewer = (as_json_request(request(pointless=frozenset(n))) for n in ((), {"shell"}))
+    assert fewer.messages == whole.messages
+    assert not jsonschema.Draft202012Validator(fewer.schema).is_valid(json.loads(LS))
+    assert as_json_request(request(pointless={t.name for t in TOOLS})).schema == whole.schema
+
+
+def test_the_examples_fit_the_real_tools():
+    acting = [tool.spec for tool in (shell.Shell, files.Read, files.Write, files.Edit)]
+    schema = as_json_request(request(tools=(registry.PLAN, *acting, registry.DONE))).schema
+    for action in examples()[1::2]:
+        jsonschema.validate(json.loads(action.content), schema)

@@ -2,7 +2,7 @@
 
 import json
 
-from support.model_server import Failure, done, shell, write
+from support.model_server import Failure, call, done, plan, shell, write
 
 TASK = "Write a.txt.\n\n## Done when\n\n- `test -s a.txt`\n"
 
@@ -39,3 +39,17 @@ def test_a_model_with_no_tool_calls_does_the_work(box, model):
     model.script(Failure(400, "scripted does not support tools"), *map(json.dumps, actions))
     assert box.run(TASK)["status"] == "achieved"
     assert "tools" not in model.requests[-1]
+
+
+def test_json_actions_are_held_to_the_tools_that_can_help(box, model):
+    start = [call("read", path="."), plan("test -s a.txt")]
+    actions = [*start, shell("ls"), shell("ls"), write("a.txt", "a")]
+    model.script(Failure(400, "scripted does not support tools"), *map(json.dumps, actions))
+    assert box.run("Write a.txt.")["status"] == "achieved"
+    schemas = (body["response_format"]["json_schema"]["schema"] for body in model.requests[1:7])
+    first, second, planned, looked, repeated, wrote = (
+        {option["properties"]["name"]["enum"][0] for option in s["anyOf"]} for s in schemas
+    )
+    assert (first, second) == ({"plan", "read"}, {"plan"})
+    assert looked - planned == {"done"}
+    assert (looked - repeated, looked - wrote) == ({"shell"}, {"plan"})

@@ -92,4 +92,6 @@ def agent(request, tooling, box):
 
     (box.root / "SOUL.md").unlink()
     assert call("init")["exit"] == 0
+    (budget,) = box.root.glob("**/WORKFLOWS/budget.md")
+    budget.write_text("---\nmax_actions: 8\nmax_output_tokens: 200\n---\n")
     return lambda *arguments: call("run", *arguments)

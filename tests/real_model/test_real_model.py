@@ -1,5 +1,7 @@
 """Prose tasks, judged by the files that they leave."""
 
+import subprocess
+
 
 def test_it_changes_a_setting(agent, box):
     box.write("config.ini", "[web]\nport = 8080\nhost = localhost\n")
@@ -12,18 +14,24 @@ def test_it_changes_a_setting(agent, box):
     assert all(usage["output"] > 0 for usage in spent)
 
 
-def test_it_creates_a_file(agent, box):
-    task = "Create greeting.txt containing the line: Hello, world"
-    result = agent(task, "--check", "grep -q Hello greeting.txt")
+def test_it_makes_a_backup(agent, box):
+    box.write("notes.txt", "Call the bank.\n")
+    task = "Copy notes.txt into a new folder named backup."
+    result = agent(task, "--check", "cmp notes.txt backup/notes.txt")
     assert (result["status"], result["exit"]) == ("achieved", 0)
+    assert box.read("backup/notes.txt") == box.read("notes.txt") == "Call the bank.\n"
+
+
+def test_it_works_to_a_check_of_its_own(agent, box):
+    result = agent("Create greeting.txt containing the line: Hello, world")
+    assert (result["status"], result["checks"][0]["author"]) == ("achieved", "model")
     assert box.read("greeting.txt").strip() == "Hello, world"
 
 
 def test_its_false_claim_of_done_is_caught(agent, box):
-    """This model does not get the count right, and says that it is done."""
-    box.write("app.log", "ERROR disk full\nINFO retrying\nERROR gave up\n")
-    task = "Count the lines of app.log that contain ERROR and save the number in errors.txt."
-    result = agent(task, "--check", "grep -qx 2 errors.txt")
+    """This model gets the number wrong, and says that it is done."""
+    box.write("answer.sum", subprocess.check_output("cksum", input="3571\n", text=True))
+    task = "Write the 500th prime number to prime.txt."
+    result = agent(task, "--check", "cksum < prime.txt | cmp - answer.sum")
     assert any(event.get("kind") == "false-done" for event in box.events(result))
-    is_right = box.has("errors.txt") and "2" in box.read("errors.txt").splitlines()
-    assert is_right or result["status"] != "achieved"
+    assert result["status"] != "achieved" or box.read("prime.txt") == "3571\n"

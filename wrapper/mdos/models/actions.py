@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -17,6 +18,8 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _OBJECT = re.compile(r'(\[\s*)?\{\s*"')
 _WRAPPING = re.compile(r"</?tool_calls?>|\[TOOL_CALLS\]|```\w*")
 _DECODER = json.JSONDecoder(strict=False)
+_MOST_CHECKS = 2
+"""With no bound, a small model repeats one check up to the output limit."""
 
 
 def new_call_id() -> str:
@@ -42,12 +45,14 @@ def as_json_request(request: Request) -> Request:
         return request
     guide = render("actions/system", tools="\n".join(map(_describe, request.tools)))
     messages = [_plain(message) for message in request.messages]
-    messages.insert(1 if messages and messages[0].role == "system" else 0, Message("system", guide))
+    start = 1 if messages and messages[0].role == "system" else 0
+    messages[start:start] = [Message("system", guide), *examples()]
     merged = []
     for role, group in groupby(messages, lambda message: message.role):
         same = list(group)
         merged.append(Message(role, "\n\n".join(m.content for m in same)) if same[1:] else same[0])
-    schema = {"anyOf": [_action_schema(tool) for tool in request.tools]}
+    useful = [tool for tool in request.tools if tool.name not in request.pointless]
+    schema = {"anyOf": [_action_schema(tool) for tool in useful or request.tools]}
     return Request(merged, schema=schema, max_tokens=request.max_tokens)
 
 
@@ -119,6 +124,14 @@ def _as_call(value: Any) -> Call | None:
     return Call(new_call_id(), value[key], text)
 
 
+@cache
+def examples() -> tuple[Message, ...]:
+    """The worked examples, as turns that go before the task."""
+    text = render("actions/examples", plan_first=render("work/plan-first"))
+    turns = re.split(r'(?m)^(\{"name".*)$', text)[:-1]
+    return tuple(Message(("user", "assistant")[n % 2], t.strip()) for n, t in enumerate(turns))
+
+
 @per_message
 def _plain(message: Message) -> Message:
     if message.role == "tool":
@@ -156,7 +169,10 @@ def _shape(schema: dict[str, Any]) -> str:
 def _action_schema(tool: ToolSpec) -> dict[str, Any]:
     arguments = {"type": "object", **tool.parameters}
     properties = {"name": {"type": "string", "enum": [tool.name]}, "arguments": arguments}
-    return _simple({"type": "object", "properties": properties, "required": ["name", "arguments"]})
+    schema = _simple({"type": "object", "properties": properties, "required": list(properties)})
+    if tool.name == "plan":
+        schema["properties"]["arguments"]["properties"]["checks"]["maxItems"] = _MOST_CHECKS
+    return schema
 
 
 def _simple(schema: Any) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def convert(
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantisation}"])
         _add_shape(writer, config)
         _add_vocabulary(writer, folder, config["vocab_size"])
-        kinds = {name: _kind(tensor.shape, quantisation) for name, tensor in tensors.items()}
+        kinds = {name: _kind(name, tensor.shape, quantisation) for name, tensor in tensors.items()}
         for name, tensor in tensors.items():
             block, size = gguf.GGML_QUANT_SIZES[kinds[name]]
             length = math.prod(tensor.shape) // block * size
@@ -131,10 +131,12 @@ def _tensors(folder: Path, layers: int) -> dict[str, Any]:
     return found
 
 
-def _kind(shape: tuple[int, ...], quantisation: str) -> Any:
+def _kind(name: str, shape: tuple[int, ...], quantisation: str) -> Any:
     kinds = gguf.GGMLQuantizationType
     if len(shape) == 1:
         return kinds.F32
+    if name in ("token_embd.weight", "output.weight") and quantisation != "F16":
+        quantisation = "Q8_0"  # their errors go straight into the choice of each token
     block, _ = gguf.GGML_QUANT_SIZES[kinds[quantisation]]
     return kinds.F16 if shape[-1] % block else kinds[quantisation]
 

@@ -49,7 +49,7 @@ class Engine:
                 n_threads=threads,
                 n_threads_batch=threads,
                 n_gpu_layers=-1,
-                flash_attn=True,
+                flash_attn=llama_cpp.llama_supports_gpu_offload(),  # slower on a CPU
                 seed=_SEED,
                 verbose=False,
             )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from mdos.models.actions import examples
 from mdos.models.protocol import Request
 from mdos.models.sizes import most_tokens
 from mdos.prompts import render
@@ -72,8 +73,8 @@ def cost(price: Price, usage: Usage) -> float:
 def worst_input_tokens(request: Request) -> int:
     """An upper bound on the prompt, with the text that a provider or route adds for tools."""
     tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-    guide = len(render("actions/system", tools="").encode()) if tools else 0
-    preamble = max(guide, _TOOL_PREAMBLE_TOKENS) if tools or request.schema else 0
+    guide = len(render("actions/system", tools="")) + sum(map(most_tokens, examples()))
+    preamble = max(guide if tools else 0, _TOOL_PREAMBLE_TOKENS) if tools or request.schema else 0
     fixed = len(json.dumps([tools, request.schema])) + preamble
     return fixed + sum(map(most_tokens, request.messages))
 

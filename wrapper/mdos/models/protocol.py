@@ -21,12 +21,17 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class Request:
-    """With `tools` the reply should call one; with `schema` it should be that JSON object."""
+    """With `tools` the reply should call one; with `schema` it should be that JSON object.
+
+    `pointless` names tools that cannot help just now. A route that holds replies to a schema
+    leaves them out of it; the prompt stays the same, and so stays cached.
+    """
 
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     schema: dict[str, Any] | None = None
     max_tokens: int = MAX_OUTPUT_TOKENS
+    pointless: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,25 @@ def _ask(run: Run) -> Reply:
             raise refusal
         messages = window.shorten(conversation.messages, conversation.compacted, journal)
         try:
-            return run.models.call("work", Request(messages, run.gate.registry.specs))
+            request = Request(messages, run.gate.registry.specs, pointless=_pointless(run))
+            return run.models.call("work", request)
         except WindowExceeded as error:
             refusal = error
+
+
+def _pointless(run: Run) -> frozenset[str]:
+    """The tools to keep from a small model just now, since it takes no hint from words."""
+    state, conversation = run.state, run.state.conversation
+    called = [call.name for message in conversation.messages for call in message.calls]
+    if briefing.lacks_checks(state) and not state.plan_fixed and "plan" not in called:
+        useful = {"plan"} if called else {"plan", "read"}
+        return frozenset(spec.name for spec in run.gate.registry.specs) - useful
+    names = set(called[-conversation.repeats :] if conversation.repeats else ())
+    if called[-1:] == ["plan"] or (called[-1:] == ["done"] and state.attempt.feedback):
+        names.add("done")
+    if "read" not in called and "shell" not in called:
+        names.add("edit")  # it would guess at the old text
+    return frozenset(names | {"plan"} if state.plan_fixed else names)
 
 
 def act(run: Run, call: Call) -> None:

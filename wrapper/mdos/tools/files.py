@@ -142,6 +142,8 @@ class Edit(Write):
                 f"`old` must occur exactly once, and occurs {found} times. "
                 "Copy it exactly from the file, or `write` the whole file"
             )
+        if old == new:
+            raise Refused("`old` and `new` are the same, so nothing would change")
         return text.replace(old, new).encode(encoding, errors)
 
 

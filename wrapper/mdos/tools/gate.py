@@ -21,6 +21,9 @@ from mdos.tools.output import Outputs
 from mdos.tools.registry import Refused, Registry, finished
 from mdos.tools.shell import Shell
 
+_MODELS_CHECK = ("check", "model")
+_ONLY_TESTS = "a model's check may only test"
+
 
 @dataclass
 class Gate:
@@ -122,7 +125,8 @@ class Gate:
             accumulate(net, [*changes, *forbidden, *made])
             changes = [change for change in net.values() if change.before != change.after]
             said = f"{outcome.output}\n[{note.text}]".lstrip()
-            outcome = replace(outcome, exit=outcome.exit or 1, output=said, rolled_back=restored)
+            code = outcome.exit if why == _ONLY_TESTS else outcome.exit or 1
+            outcome = replace(outcome, exit=code, output=said, rolled_back=restored)
             events.append(note)
         outcome = replace(outcome, changes=tuple(changes), touched=() if undo else touched)
         if action.actor == "script" and outcome.ok:
@@ -175,6 +179,9 @@ def _what_may_not_stand(
         return "it may only look", changes + forbidden
     if harm:
         return harm.reason, changes + forbidden
+    # Small models give the work itself as a check. Its result stands, and its changes do not.
+    if real and not forbidden and (action.actor, action.arguments.get("author")) == _MODELS_CHECK:
+        return _ONLY_TESTS, changes
     return "no action may change these", forbidden
 
 
