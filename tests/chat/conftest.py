@@ -141,7 +141,7 @@ class Slack(Server):
 
     def __init__(self):
         self.tokens = {"SLACK_BOT_TOKEN": "xoxb-dummy-bot-1", "SLACK_APP_TOKEN": "xapp-dummy-app-1"}
-        self.sockets, self.unacknowledged = [], set()
+        self.sockets, self.unacknowledged, self.hung_up = [], set(), threading.Event()
         super().__init__()
 
     def routes(self):
@@ -178,9 +178,12 @@ class Slack(Server):
         await socket.send_json({"type": "hello"})
         self.sockets.append(socket)
         self.listening.set()
-        async for frame in socket:
-            if frame.type == WSMsgType.TEXT:
-                self.unacknowledged.discard(frame.json()["envelope_id"])
+        try:
+            async for frame in socket:
+                if frame.type == WSMsgType.TEXT:
+                    self.unacknowledged.discard(frame.json()["envelope_id"])
+        finally:
+            self.hung_up.set()
         return socket
 
     def push(self, kind, payload, **more):
