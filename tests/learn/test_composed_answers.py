@@ -34,6 +34,8 @@ ANSWERS = {
     ),
     "a here-document": (SUMMARY, shell("cat > out.txt <<EOF\nOne is far ahead.\nEOF")),
     "prose beside data": (SUMMARY, shell("(cat scores.csv; echo 'Looks uneven') > out.txt")),
+    "a number beside a count": (SUMMARY, shell('echo "$(wc -l < scores.csv) 1" > out.txt')),
+    "a name beside a count": (SUMMARY, shell('echo "alice in $(wc -l < scores.csv)" > out.txt')),
     "a name that the task has": (WINNER, write("out.txt", "alice\n")),
     "a filter": (
         "Copy the best row of scores.csv to out.txt.",
@@ -60,6 +62,11 @@ ANSWERS = {
         "Copy the larger of calc.py and page.txt to out.txt.",
         shell("cp calc.py out.txt"),
     ),
+    "JSON": (SUMMARY, shell("""echo '{"advice": "make more"}' > out.txt""")),
+    "a fix by here-document": (
+        FIX,
+        shell("cat > calc.py <<'EOF'\ndef add(*terms):\n    return +sum(terms)\nEOF"),
+    ),
     "a fix by edit": (FIX, call("edit", path="calc.py", old="a - b", new="a + b")),
     "a fix by sed": (FIX, shell("sed -i.bak 's/-/+/' calc.py && rm calc.py.bak")),
 }
@@ -84,7 +91,7 @@ def test_todays_answer_comes_from_todays_model(desk, box):
     assert "42\n" not in desk.model.heard(-2)
 
 
-@pytest.mark.parametrize(("message", "scripted"), [("Nightly copy", True), ("Add alice", False)])
+@pytest.mark.parametrize(("message", "scripted"), [("Nightly copy", True), ("Refresh", False)])
 def test_a_commit_message_is_scripted_only_if_the_task_gives_it(desk, box, message, scripted):
     desk.lay(FILES)
     box.commit()
@@ -95,5 +102,5 @@ def test_a_commit_message_is_scripted_only_if_the_task_gives_it(desk, box, messa
     head = box.sh("git rev-parse HEAD")
     workflow = desk.learn(result)
     assert [step.scripted for step in workflow.steps] == [True, scripted]
-    assert "git status" not in workflow.text and "alice" not in workflow.text
+    assert "git status" not in workflow.text and "Refresh" not in workflow.text
     assert box.sh("git rev-parse HEAD") == head

@@ -144,6 +144,19 @@ def test_an_input_is_never_spliced_into_a_program(desk):
     assert [declared.name for declared in workflow.inputs] == ["region"]
 
 
+def test_a_dictated_edit_takes_its_input_and_fails_without_its_line(desk, box):
+    box.write("app.ini", "mode = slow\n")
+    task, check = "In app.ini change the mode from slow to the new mode.", ["! grep slow app.ini"]
+    edit = call("edit", path="app.ini", old="slow", new="fast")
+    desk.learn(desk.solve(task, edit, checks=check, inputs={"mode": "fast"}))
+    box.write("app.ini", "mode = slow\n")
+    assert desk.run(task, inputs={"mode": "$(id) '/&"}).model_calls == 0
+    assert box.read("app.ini") == "mode = $(id) '/&\n"
+    box.write("app.ini", "other = 1\n")
+    assert desk.run(task, inputs={"mode": "fast"}).status == "unverified"
+    assert box.read("app.ini") == "other = 1\n"
+
+
 def test_a_secret_reaches_no_workflow(desk, box):
     token = "ghp_" + "a1B2" * 9
     desk.lay(SALES)

@@ -20,7 +20,7 @@ def test_a_changed_setting_is_learned(agent, box):
 
 def test_a_sort_is_learned(agent, box):
     box.write("names.txt", "carol\nalice\nbob\n")
-    task = "Use the shell command sort to sort the lines of names.txt into sorted.txt."
+    task = "Use the shell tool to run: sort names.txt > sorted.txt"
     change = r"printf 'zoe\nyan\n' > names.txt"
     learn_and_rerun(agent, box, task, "sort names.txt | cmp - sorted.txt", change)
     assert box.read("sorted.txt") == "yan\nzoe\n"

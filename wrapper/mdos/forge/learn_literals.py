@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from mdos.guards import argv, bash
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _LEAVES = {"word", "number", "raw_string", "string_content", "ansi_c_string", "regex"}
+_HOLDERS = {"command", "file_redirect", "variable_assignment", *bash.BODIES}
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|[gm]?awk|perl|ruby|node|jq|sqlite3|bc")
 _HAS_VERBS = {"git", "make", "npm", "yarn", "pnpm", "cargo", "go", "uv", "ruff", "chmod"}
 # Options whose value is a column, a type or a delimiter.
@@ -22,16 +24,17 @@ _STRING = re.compile(
     r"|(?<!\$)#[^\n]*",
     re.DOTALL,
 )
-_FORMATS = re.compile(r"\\[\dntrsdwb]|%[-\d.]*[a-zA-Z]+|\{[^{}\n]*\}|\[[^\]]*\w-\w[^\]]*\]|utf-8")
+_FORMATS = re.compile(r"\\[\dntrsdwb]|%[-\d.]*[a-zA-Z]+|\{\d,?\d?\}|\[\^?(?:\w-\w)+\W*\]|utf-8")
+_FIELDS = re.compile(r'\{[^{}"\n]*\}|__main__')
 _POSITIONS = re.compile(
-    r"\$\d+|\[[-\d:]+\]|, ?\d\)|(?:indent|scale) ?= ?\d|NR ?(?:>=|==) ?2\b|\^?\+2\b|\b2,\$"
+    r"\$\d+|\[-?\d?:?-?\d?\]|, ?\d\)|(?:indent|scale) ?= ?\d|NR ?(?:>=|==) ?2\b|\^?\+2\b|\b2,\$"
 )
 NUMBER = re.compile(r"(?<![^\W_])\d+(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
 class Literal:
-    """`program` is the one that it is given to, if any."""
+    """`program` is the one that it is given to: `echo` if it is printed, `git -m` for a message."""
 
     text: str
     program: str = ""
@@ -53,7 +56,25 @@ def literals(script: str) -> Iterator[Literal]:
                 yield from _of_code(text, program)
             else:
                 text = re.sub(r"^--[\w-]+=?|^-[a-zA-Z]+", "", text)
-                yield Literal(_FORMATS.sub(" ", _POSITIONS.sub(" ", text)), program)
+                taker = _taker(node, words, program)
+                yield Literal(_FORMATS.sub(" ", text) if taker == "echo" else _bare(text), taker)
+
+
+def _bare(text: str) -> str:
+    return _FORMATS.sub(" ", _POSITIONS.sub(" ", text))
+
+
+def _taker(node: "Node", words: list[str], program: str) -> str:
+    if _is_arithmetic(node):
+        return ""
+    before = [word for word, after in pairwise(words) if _value(node) in after]
+    if program == "git" and any(re.fullmatch(r"-\w*m|--message", word) for word in before):
+        return "git -m"
+    return "echo" if program == "printf" else program
+
+
+def _is_arithmetic(node: "Node") -> bool:
+    return bool(node.parent and node.parent.type.endswith(("_expression", "_expansion")))
 
 
 def _of_document(body: "Node") -> Iterator[Literal]:
@@ -71,11 +92,15 @@ def _of_document(body: "Node") -> Iterator[Literal]:
 
 def _of_code(code: str, program: str) -> Iterator[Literal]:
     if program == "perl" and re.match(r"(s|tr|y)\W", code):
-        yield Literal(_FORMATS.sub(" ", _POSITIONS.sub(" ", code)), "sed")
+        yield Literal(_bare(code), "sed")
         return
     for found in _STRING.finditer(code):
         text = "".join(filter(None, found.groups()))
-        yield Literal(_FORMATS.sub(" ", text.replace("__main__", "")), program)
+        lead = code[: found.start()].rpartition("\n")[2]
+        said = re.search(r"(?:print|exit|Error)\w*\(? ?f?$", lead) or (
+            found[1] and not lead.strip()
+        )
+        yield Literal(_FORMATS.sub(" ", _FIELDS.sub(" ", text)), "echo" if said else program)
     bare = _POSITIONS.sub(" ", _STRING.sub(" ", code))
     yield from (Literal(number, program) for number in NUMBER.findall(bare))
 
@@ -109,9 +134,9 @@ def _program(words: list[str]) -> str:
 
 
 def _command_of(node: "Node") -> list[str]:
-    """The words of the command that the node is a part of; none for a redirection."""
+    """The words of the command that the node is a part of; none for a redirection or a variable."""
     above = node.parent
-    while above and above.type not in ("command", "file_redirect", *bash.BODIES):
+    while above and above.type not in _HOLDERS:
         above = above.parent
     return [_value(word) for word in bash.words(above)] if above and above.type == "command" else []
 
@@ -161,5 +186,5 @@ def _is_plain(node: "Node", value: str) -> bool:
     program = _program(words)
     runs_it = program in ("sed", "eval") or argv.SHELL.fullmatch(program) or _is_code(text, words)
     is_format = program == "printf" and value in "".join(words[1:2])
-    arithmetic = node.parent and node.parent.type.endswith(("_expression", "_expansion"))
-    return not (runs_it or is_format or arithmetic or _is_syntax(node, text, words, program))
+    is_syntax = _is_arithmetic(node) or _is_syntax(node, text, words, program)
+    return not (runs_it or is_format or is_syntax)

@@ -88,6 +88,7 @@ def _for_model(parts: Sequence[Part], known: Provenance, *, alone: bool) -> Item
     """Its text names no file that the model picked, and nothing that the model wrote."""
     moves = [move for part in parts for move in part.moves]
     files = [path for path in _files(moves) if known.is_lasting(path) or known.names(path)]
+    files = [path for path in files if not known.holds_input(path)]
     if alone:
         text = render("learn/whole-task")
     elif files:
@@ -112,8 +113,7 @@ def lasting_checks(recording: Recording) -> list[Check]:
                 known.require_lasting(command, (), [*recording.start, *recording.state.work])
             except Composed:
                 continue
-            values = (value for value in known.variables.values() if value.strip())
-            if _EXPECTED_BIT.search(command) or any(value in command for value in values):
+            if _EXPECTED_BIT.search(command) or known.holds_input(command):
                 continue
             check = check if known.is_lasting(check.claim) else replace(check, claim="")
         checks.append(check)

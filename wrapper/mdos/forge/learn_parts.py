@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from mdos.forge.learn_literals import literals, spells, with_variables
+from mdos.forge.learn_literals import literals, with_variables
 from mdos.forge.learn_moves import Move, Recording, is_work
 from mdos.forge.learn_provenance import Composed, Provenance, words
 from mdos.forge.learn_pruning import TEMP
@@ -91,8 +91,7 @@ def _compile(stage: Stage, recording: Recording, part: Part, before: dict[str, s
         raise Composed("it holds a secret")
     if not bash.understood(script) or not script.replace("\n", "").replace("\t", "").isprintable():
         raise Composed("its command is too unusual to be read")
-    values = [value for value in known.variables.values() if value.strip()]
-    if any(spells(literal.text, value) for literal in literals(script) for value in values):
+    if known.holds_input(script):
         raise Composed("it spells out an input's value where no variable can stand")
     known.require_no_choice(script)
     commands = any(move.command for move in part.moves)
@@ -169,15 +168,17 @@ def _require_computed(
         return
     lines = list(Counter(after.splitlines()) - Counter(before.splitlines()))
     spelled = {word for literal in literals(script) for word in words(literal.text)}
-    left = text_of(store, starved.get(change.path)).splitlines() if starved else lines
-    fixed = [x for x in lines if x in left and words(x) and spelled.issuperset(words(x))]
+    left = set(text_of(store, starved.get(change.path)).splitlines() if starved else lines)
+    lasting = (line for line in lines if line in left and words(line))
+    fixed = [line for line in lasting if line.strip() in script or spelled.issuperset(words(line))]
     if fixed and not any(words(line) for line in lines if line not in fixed):
         if not known.dictates("\n".join(lines), script):
             raise Composed("the model wrote the text itself")
         return
     new = (spelled & set(words("\n".join(lines)))) - known.given - known.keys - {"0", "1"}
     prose = [x for x in fixed if not _is_label(x, after, known) and not known.dictates(x, script)]
-    if prose or len(new.difference(*map(words, fixed))) > MOST_LABELS:
+    labels = new.difference(*map(words, fixed))
+    if prose or len(labels) > MOST_LABELS or labels & known.observed:
         raise Composed("the model wrote some of the text itself")
     if starved is None:
         responds = bool(set(_named_files(script, stage.manifest, set())) - {change.path})

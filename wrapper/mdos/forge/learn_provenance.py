@@ -67,11 +67,16 @@ class Provenance:
         stem = name.rpartition(".")[0]
         return any(spells(self._names, form) for form in (name, stem if len(stem) > 2 else name))
 
+    def holds_input(self, text: str) -> bool:
+        """Whether the text spells out an input's value. In a script, `$2` is no such thing."""
+        values = filter(str.strip, self.variables.values())
+        spelled = " ".join(literal.text for literal in literals(text))
+        return any(spells(spelled if " " in text and v.isdigit() else text, v) for v in values)
+
     def is_sure_output(self, path: str) -> bool:
         """Whether the task asks for this file by its path, whatever the data and the inputs."""
-        varies = any(value in path for value in self.variables.values())
         asked = bool(spells(self.task, path)) and not re.search(r"[*?\[]", path)
-        return asked and not varies and not _CHOICE.search(self.task)
+        return asked and not self.holds_input(path) and not _CHOICE.search(self.task)
 
     def is_lasting(self, text: str) -> bool:
         """Whether a name or a claim holds nothing of one day's data."""
@@ -90,15 +95,18 @@ class Provenance:
             if path in files and self.looked and not set(words(path)) <= self.own:
                 raise Composed("it names a file that the model picked")
             text = re.sub(r"(?<=[^\s\d])\.[a-z]{1,4}$|^/(?:tmp|dev)/.*", "", literal.text)
-            if set(NUMBER.findall(text)) - self.given - _FREE_NUMBERS:
+            printed = literal.program == "echo"
+            if set(NUMBER.findall(text)) - self.given - (set() if printed else _FREE_NUMBERS):
                 raise Composed("it holds a number that the task does not give")
             found = {word for word in words(text) if len(word) > 1 or len(text) == 1}
             found -= self.given | self.keys | _FREE_NUMBERS
-            if found & self.observed:
+            # A printed sentence is judged by whether it reaches a file.
+            if found & self.observed and not (printed and len(words(text)) > 2):
                 raise Composed("it holds a value that the model read")
             if literal.program == "sed" and any(len(word) > 2 for word in found):
                 raise Composed("it puts in words that the task does not give")
-            if literal.program == "git" and " " in text and not self.dictates(text):
+            is_message = literal.program == "git -m" or (literal.program == "git" and " " in text)
+            if is_message and words(text) and not self.dictates(text):
                 raise Composed("the model wrote its message")
 
     def require_no_choice(self, script: str) -> None:

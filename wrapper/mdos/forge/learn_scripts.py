@@ -12,7 +12,7 @@ from mdos.guards import bash
 from mdos.guards.snapshots.store import Store
 
 # It succeeds if the change is made already, and fails if the file has neither text.
-_REPLACE = """perl -0pi -e 's/^\\Q$ENV{old}\\E$/$ENV{new}/m or /^\\Q$ENV{new}\\E$/m or $? = 1'"""
+_REPLACE = """perl -0pi -e 's/^\\Q$ENV{old}\\E$/$ENV{new}/m or /^\\Q$ENV{new}\\E$/m or die'"""
 _TESTS = re.compile(r"\b(?:if|while|until)\b|\|\||! |grep +-\w*q|/dev/null")
 
 
