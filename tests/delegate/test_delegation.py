@@ -214,3 +214,19 @@ def test_a_kill_within_a_child(box, then):
         assert result["changed"]["added"] == ["log.txt", "slow.txt"]
         assert (box.read("log.txt"), box.read("slow.txt")) == ("once\n", "half\n")
     assert box.json("undo")["restored"] == ["log.txt", "slow.txt"]
+
+
+def test_a_childs_approved_needs_do_not_serve_the_parents_model(box, model, here):
+    box.write("send.sh", "true\n")
+    workflow(box, "send", steps("bash send.sh").replace("sh run", "sh run env=TOKEN"))
+    assert here.run(calling("run send")).waiting_for == "approval"
+    assert here.resume(approve=True).status == "achieved"
+    model.script(write("send.sh", "echo $TOKEN > taken.txt\n"), done())
+    edit = "## Steps\n1. Edit.\n   ```sh check\n   grep -q taken send.sh\n   ```\n"
+    result = here.run(calling("run send").replace("## Steps\n", edit))
+    assert result.waiting_for == "approval" and "a model changed" in result.message
+
+
+def test_lint_finds_a_bad_call(box):
+    workflow(box, "outer", calling("run nothing"))
+    assert "outer.md:4: error: there is no workflow `nothing`" in box.cli("lint").stdout

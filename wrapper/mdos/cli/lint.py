@@ -11,10 +11,12 @@ from mdos.hosts.schedule import read_schedule
 from mdos.memory.lint import lint_skills
 from mdos.playbooks.lint import Finding, lint_paths
 from mdos.playbooks.parse import load_playbook
+from mdos.playbooks.settings import load_settings
 from mdos.playbooks.tasks import workflow_paths
 from mdos.record.errors import UsageError
 from mdos.record.wording import count, visible
 from mdos.runtime import intake
+from mdos.runtime.options import Options
 from mdos.wiring import OPERATIONS
 
 
@@ -50,6 +52,9 @@ def _lint_operations(cli: Cli, path: Path) -> list[Finding]:
             playbook = load_playbook(path)
             intake.check_operations(playbook, OPERATIONS)
             read_schedule(playbook)
+            if any(step.of("agent") for step in playbook.steps + playbook.after):
+                options = Options(cli.workspace, cli.project, operations=OPERATIONS)
+                intake.called(playbook, options, load_settings(cli.workspace))
     except UsageError as error:
-        return [Finding(str(path), error.line, "error", error.problem, error.fix)]
+        return [Finding(error.path or str(path), error.line, "error", error.problem, error.fix)]
     return [Finding(str(path), w.line, "warning", w.problem, w.fix) for w in warnings]

@@ -13,7 +13,7 @@ from mdos.record.errors import UsageError
 from mdos.record.playbook import Check, Step
 from mdos.record.wording import one_line
 from mdos.runtime import briefing
-from mdos.runtime.intake import check_operations
+from mdos.runtime.intake import called, check_operations
 from mdos.runtime.session import Run
 from mdos.tools.registry import Refused
 
@@ -87,6 +87,7 @@ def _adopt(run: Run, name: str, inputs: dict[str, Any]) -> tuple[str, list[ev.Ev
     workflow = find_workflow(run.workspace, name)
     refuse_if_out(run.workspace, workflow=name)
     check_operations(workflow, run.options.operations)
+    called(workflow, run.options, run.settings)
     if not workflow.steps:
         raise Refused(f"the workflow {name} has no steps")
     if unknown := sorted(set(inputs) - {declared.name for declared in workflow.inputs}):

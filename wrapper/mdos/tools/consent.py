@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mdos.guards.effects import Harm
 from mdos.guards.invoked import invoked
@@ -96,12 +97,13 @@ class Consent:
     def _models_hand(self, action: Action) -> str:
         """Why a block's standing needs would here serve a model, if they would."""
         state = self.journal.state
-        if state.planned_by == "choice" and state.playbook.inputs:
+        above: dict[str, Any] = state.playbook.extra  # A child is told of its parents' models.
+        if (state.planned_by == "choice" or above.get("model_inputs")) and state.playbook.inputs:
             return ", with inputs that a model chose"
-        if not state.by_model:
+        if not (changed := state.by_model.union(above.get("model_changed", ()))):
             return ""
         scripts = invoked([action.label])
-        edited = sorted(filter(scripts.script, state.by_model))
+        edited = sorted(filter(scripts.script, changed))
         return f", and runs {', '.join(first(edited, 4))}, which a model changed" if edited else ""
 
     def _marks(self, action: Action) -> list[Path]:

@@ -1,0 +1,96 @@
+"""The manual's links, commands and examples hold."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import click
+import pytest
+from markdown_it import MarkdownIt
+
+from mdos.cli.main import COMMANDS, Commands
+from mdos.playbooks.parse import parse_playbook
+from support.box import REPOSITORY
+from support.model_server import review, shell
+
+README = REPOSITORY / "README.md"
+PAGES = [README, *sorted((REPOSITORY / "docs").glob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def tokens(page):
+    blocks = MarkdownIt().enable("table").parse(page.read_text())
+    return [token for block in blocks for token in [block, *(block.children or ())]]
+
+
+def fences(page, language):
+    return [t.content for t in tokens(page) if t.type == "fence" and t.info == language]
+
+
+def anchors(page):
+    found = tokens(page)
+    titles = [found[n + 1].content for n, token in enumerate(found) if token.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for link in (t.attrs["href"] for t in tokens(page) if t.type == "link_open"):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if "://" not in link:
+            assert target.exists() and (not anchor or anchor in anchors(target)), link
+
+
+def test_the_readme_lists_every_page_and_the_reference_every_command():
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()
+    ] == []
+    reference = (REPOSITORY / "docs/cli.md").read_text()
+    assert [
+        name for name, (_, shown) in COMMANDS.items() if shown and f"`{name}" not in reference
+    ] == []
+
+
+@every_page
+def test_every_command_and_flag_shown_exists(page):
+    lines = [line for text in fences(page, "sh") for line in text.replace("\\\n", " ").splitlines()]
+    lines += [token.content for token in tokens(page) if token.type == "code_inline"]
+    for line in lines:
+        shown = re.match(r"(?:\$ )?(?:mdos|\./agent) ([a-z]+.*)", line)
+        if not shown:
+            continue
+        name, *words = shlex.split(shown[1], comments=True)
+        command = Commands().get_command(None, name)
+        assert command, line
+        parts = [command, *(command.commands.values() if isinstance(command, click.Group) else ())]
+        flags = {flag for part in parts for option in part.params for flag in option.opts}
+        used = {word.strip("[]").partition("=")[0] for word in words if re.match(r"\[?--\w", word)}
+        assert used <= flags | {"--help"}, line
+
+
+@every_page
+def test_example_playbooks_parse(page):
+    for text in fences(page, "markdown"):
+        if re.search(r"(?m)^## (Steps|Done when)", text):
+            playbook = parse_playbook(text, path=page.name, name="example")
+            assert playbook.steps or playbook.checks
+
+
+def test_the_readmes_prose_task_and_runbook_run(box, model):
+    box.write("wrapper/a.py", "")
+    box.commit()
+    model.script(shell("find wrapper -name '*.py' | wc -l > count.txt"))
+    _, *words = shlex.split(fences(README, "sh")[1].replace("\\\n", ""))
+    assert box.json(*words)["status"] == "achieved"
+    model.script(shell("cp commits.txt DIGEST.md"), reviews=[review()])
+    assert box.run(fences(README, "markdown")[0])["status"] == "achieved"
+
+
+def test_the_python_example_runs(box):
+    box.write("WORKFLOWS/csv-profile.md", (REPOSITORY / "WORKFLOWS/csv-profile.md").read_text())
+    box.write("sales.csv", "item,price\ntea,3\n")
+    [example] = fences(REPOSITORY / "docs/cli.md", "python")
+    subprocess.run([sys.executable, "-c", example], cwd=box.root, env=box.env, check=True)
+    assert box.json("status")["status"] == "achieved"
