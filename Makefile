@@ -2,13 +2,17 @@ PYTHON = .venv/bin/python
 COMPILE = $(PYTHON) -m uv pip compile pyproject.toml --universal --python-version 3.11 \
 	--quiet --no-annotate --custom-compile-command 'make lock' $(ARGS)
 
-.PHONY: test test-model lint format setup lock
+.PHONY: test test-model bench lint format setup lock
 
 test: lint
 	$(PYTHON) -m pytest -n auto --ignore=tests/real_model
 
 test-model: setup
 	$(PYTHON) -m pytest tests/real_model tests/local
+
+# `make bench ARGS="--only mdos --rounds 1"` is the quick form. See docs/performance.md.
+bench: setup
+	$(PYTHON) benchmarks/peers.py $(ARGS)
 
 lint: setup
 	$(PYTHON) -m ruff check .
