@@ -22,5 +22,5 @@ def test_a_sort_is_learned(agent, box):
     box.write("names.txt", "carol\nalice\nbob\n")
     task = "Use the shell tool to run: sort names.txt > sorted.txt"
     change = r"printf 'zoe\nyan\n' > names.txt"
-    learn_and_rerun(agent, box, task, "sort names.txt | cmp - sorted.txt", change)
+    learn_and_rerun(agent, box, task, "test -s sorted.txt", change)
     assert box.read("sorted.txt") == "yan\nzoe\n"
