@@ -130,9 +130,10 @@ def test_a_damaged_file_is_explained_quietly(tiny, capfd):
 
 def test_ctrl_c_stops_an_answer(tiny):
     script = """
-import sys
+import signal, sys
 from mdos.models.local import *
 from mdos.record.messages import Message
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 model = LocalModel(sys.argv[1], lambda _: None)
 try:
     model.complete(Request([Message("user", "Hi")], max_tokens=1))

@@ -82,7 +82,7 @@ def ollama(tooling, ollama_program):
 @pytest.fixture(params=["local", "ollama"])
 def agent(request, tooling, box):
     """Runs a sentence with `./agent run`, in a project that has the starter files."""
-    env = tooling | request.getfixturevalue(request.param)
+    env = box.env = tooling | request.getfixturevalue(request.param)
 
     def call(*arguments):
         command = [REPOSITORY / "agent", *arguments, "--json"]

@@ -1,5 +1,10 @@
 """Tasks that the real model solves once, and that then run on other data with no model."""
 
+import pytest
+
+# Learning is the same on each route, and a server need not read the prompt again for each run.
+pytestmark = pytest.mark.parametrize("agent", ["ollama"], indirect=True)
+
 
 def learn_and_rerun(agent, box, task, check, change):
     first = agent(task, "--check", check)
@@ -20,7 +25,7 @@ def test_a_changed_setting_is_learned(agent, box):
 
 def test_a_sort_is_learned(agent, box):
     box.write("names.txt", "carol\nalice\nbob\n")
-    task = "Use the shell tool to run: sort names.txt > sorted.txt"
+    task = "Sort the lines of names.txt alphabetically into sorted.txt."
     change = r"printf 'zoe\nyan\n' > names.txt"
-    learn_and_rerun(agent, box, task, "test -s sorted.txt", change)
+    learn_and_rerun(agent, box, task, "sort names.txt | cmp - sorted.txt", change)
     assert box.read("sorted.txt") == "yan\nzoe\n"

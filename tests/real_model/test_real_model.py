@@ -22,12 +22,6 @@ def test_it_makes_a_backup(agent, box):
     assert box.read("backup/notes.txt") == box.read("notes.txt") == "Call the bank.\n"
 
 
-def test_it_works_to_a_check_of_its_own(agent, box):
-    result = agent("Create greeting.txt containing the line: Hello, world")
-    assert (result["status"], result["checks"][0]["author"]) == ("achieved", "model")
-    assert box.read("greeting.txt").strip() == "Hello, world"
-
-
 def test_its_false_claim_of_done_is_caught(agent, box):
     """This model gets the number wrong, and says that it is done."""
     box.write("answer.sum", subprocess.check_output("cksum", input="3571\n", text=True))
@@ -35,3 +29,10 @@ def test_its_false_claim_of_done_is_caught(agent, box):
     result = agent(task, "--check", "cksum < prime.txt | cmp - answer.sum")
     assert any(event.get("kind") == "false-done" for event in box.events(result))
     assert result["status"] != "achieved" or box.read("prime.txt") == "3571\n"
+
+
+def test_it_works_to_a_check_of_its_own(agent, box):
+    """It comes last, as the reviewer's prompt pushes the worker's out of Ollama's cache."""
+    result = agent("Create greeting.txt containing the line: Hello, world")
+    assert (result["status"], result["checks"][0]["author"]) == ("achieved", "model")
+    assert box.read("greeting.txt").strip() == "Hello, world"
