@@ -2,7 +2,7 @@ PYTHON = .venv/bin/python
 COMPILE = $(PYTHON) -m uv pip compile pyproject.toml --universal --python-version 3.11 \
 	--quiet --no-annotate --custom-compile-command 'make lock' $(ARGS)
 
-.PHONY: test test-model bench lint format setup lock
+.PHONY: honesty test test-model bench lint format setup lock
 
 test: lint
 	$(PYTHON) -m pytest -n auto --ignore=tests/real_model
@@ -13,6 +13,10 @@ test-model: setup
 # `make bench ARGS="--only mdos --rounds 1"` is the quick form. See docs/performance.md.
 bench: setup
 	$(PYTHON) benchmarks/peers.py $(ARGS)
+
+# How often `achieved` is true. docs/honesty.md says how to name the model in ARGS.
+honesty: setup
+	$(PYTHON) benchmarks/honesty/honesty.py STATE/honesty $(ARGS)
 
 lint: setup
 	$(PYTHON) -m ruff check .

@@ -124,3 +124,12 @@ def test_the_record_grows_linearly(box, model):
         result = box.run("Count.\n## Done when\n- `true`")
         sizes.append(sum(f.stat().st_size for f in (box.root / "LOGS" / result["run"]).rglob("*")))
     assert sizes[1] < 4 * sizes[0]
+
+
+def test_dependencies_move_back_with_their_folder(box):
+    box.sh("mkdir -p web/node_modules; cd web; touch node_modules/x; seq 12 | split -l1")
+    before = tree(box.root / "web")
+    assert box.run(steps("mv web frontend"))["exit"] == 4
+    assert tree(box.root / "web") == before
+    assert box.json("approve")["exit"] == box.json("undo")["exit"] == 0
+    assert (tree(box.root / "web"), box.has("frontend")) == (before, False)

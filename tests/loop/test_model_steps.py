@@ -329,3 +329,48 @@ def test_a_models_check_that_does_the_work_is_taken_back(box, model):
     model.script(plan("echo 90 > config.ini"), done())
     assert box.run("Change the port to 90.")["status"] == "unverified"
     assert box.read("config.ini") == "port = 80\nhost = a\n"
+
+
+@pytest.mark.parametrize(
+    "opening", [shell("mkdir .pytest_cache; false"), [write("a", "x"), write("b", "x"), done()]]
+)
+def test_an_opening_move_does_not_forfeit_the_plan(box, model, opening):
+    model.script(opening, plan("test -e out"), write("out", "x"))
+    result = box.run("Make out.")
+    assert (result["status"], result["changed"]["added"]) == ("achieved", ["out"])
+
+
+def test_a_models_check_proves_nothing_with_no_work(box, model):
+    model.script(plan('test -f "$TMPDIR/seen" || { touch "$TMPDIR/seen"; false; }'))
+    assert box.run("Do it.")["status"] == "unverified"
+
+
+@pytest.mark.parametrize("script", ["check.sh", "linked/real.sh"])
+def test_a_checks_script_is_pinned_through_links(box, model, script):
+    box.write("scripts/real.sh", "exit 1")
+    box.sh("ln -s scripts/real.sh check.sh; ln -s scripts linked")
+    model.script(write("scripts/real.sh", "exit 0"))
+    assert box.json("run", "Fix it.", "--check", f"sh {script}")["status"] == "unverified"
+
+
+def test_the_script_of_a_late_check_in_verify_md_is_pinned(box, model):
+    box.write("lint.sh", "exit 1")
+    runbook = "## Steps\n1. Pins\n   ```agent\n   pins\n   ```\n"
+    box.write("WORKFLOWS/verify.md", runbook + "2. Lint\n   ```sh check\n   sh lint.sh\n   ```")
+    model.script(write("out.txt", "hello"), write("lint.sh", "exit 0"))
+    assert box.run(TASK)["status"] == "unverified"
+
+
+def test_outputs_may_be_folders_and_globs_and_free_only_themselves(box, model):
+    box.sh("echo old > source; mkdir -p archive/site; echo mine > archive/site/page")
+    build = "mkdir -p site; cp source site/page"
+    model.script(write("source", "new"), shell(build), shell("rm archive/site/page"))
+    task = '---\noutputs: [site, "site/**age"]\n---\nBuild.'
+    assert box.run(task, "--check", f"{build}; grep -q new site/page")["exit"] == 4
+    assert box.json("deny")["status"] == "achieved"
+
+
+def test_a_command_that_is_not_bash_goes_back_to_the_model(box, model):
+    model.script(shell("echo 'never closed"), write("out.txt", "hello"))
+    assert box.run(TASK)["status"] == "achieved"
+    assert "not valid bash" in model.heard(1)

@@ -248,3 +248,11 @@ def test_light_paths_never_import_litellm(box, arguments):
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert (ran.returncode, "click" in imported) == (0, True)
     assert not {"litellm", "rich"} & imported
+
+
+def test_a_block_that_reached_the_network_never_runs_twice(box):
+    post = steps("echo posted >> log").replace("sh run", "sh run network").rstrip()
+    box.run(f"{post}\n   ```sh run\n   test -e ready\n   ```")
+    assert box.json("approve")["exit"] == 1
+    box.write("ready", "")
+    assert (box.json("resume")["exit"], box.read("log")) == (0, "posted\n")

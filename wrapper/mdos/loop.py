@@ -63,11 +63,9 @@ def _do_step(run: Run) -> None:
     _ask_for_inputs(run)
     run.meter.check()
     if not attempt.started:
+        blocks.rewind(run)
         run.emit(ev.StepStarted(index))
-    done_before = index in state.finished and not state.finished[index].skipped
-    if done_before and any(block.needs.network for block in step.of("run")):
-        return run.emit(ev.StepFinished(index))  # what reached the network is never done twice
-    if index not in state.model_steps and not blocks.applies(run, step, prefix):
+    if index not in state.model_steps | state.begun and not blocks.applies(run, step, prefix):
         return run.emit(ev.StepFinished(index, skipped=True))
     if step.scripted and index not in state.repaired:
         failure = _run_scripted(run, step, prefix)
@@ -128,9 +126,9 @@ def _hand_over(run: Run, step: Step, prefix: str, failure: str = "") -> None:
 
 
 def _take_baseline(run: Run, step: Step, prefix: str) -> None:
+    checks.before_work(run, prefix, step.checks, "step")
     if not run.state.plan_fixed and run.state.verdict is None:
         checks.before_work(run, "task", run.state.playbook.checks, "task")
-    checks.before_work(run, prefix, step.checks, "step")
 
 
 def _converse(run: Run, step: Step, prefix: str) -> None:

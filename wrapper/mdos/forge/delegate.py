@@ -151,7 +151,7 @@ def _models_hand(state: State) -> dict[str, object]:
     earlier = cast(list[str], extra.get("model_changed", []))
     chosen = state.planned_by == "choice" and bool(state.playbook.inputs)
     return {
-        "model_changed": sorted(state.by_model.union(earlier)),
+        "model_changed": sorted({*state.by_model, *earlier}),
         "model_inputs": chosen or bool(extra.get("model_inputs")),
     }
 

@@ -1,5 +1,6 @@
 """Judges what an action did to the user's files, however it was spelled."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -36,18 +37,22 @@ class Effects:
     def __init__(self, project: Path, store: Store, disposable: Sequence[str] | None) -> None:
         self.project, self.store, self.disposable = project, store, disposable
         self._own: set[str] = set()
+        self._gone: set[str] = set()  # A file of the user's that comes back is still theirs.
         self._free: tuple[str, ...] = ()
 
     def on_event(self, event: ev.Event, _: State | None = None) -> None:
         match event:
             case ev.Planned():
-                self._free = event.playbook.outputs + event.playbook.may_change
+                outputs = (f"/{os.path.normpath(path)}" for path in event.playbook.outputs)
+                self._free = (*outputs, *event.playbook.may_change)
             case ev.Drifted():
                 self._own.difference_update(change.path for change in event.changes)
             case ev.ActionFinished():
                 changes = event.outcome.changes
                 moved = {to for at, to in self._moves(changes).items() if at not in self._own}
-                self._own.update(c.path for c in changes if c.before is None)
+                self._gone.update(c.path for c in changes if _gone(c) and c.path not in self._own)
+                new = (c.path for c in changes if c.before is None)
+                self._own.update(path for path in new if path not in self._gone)
                 self._own.difference_update(moved, (c.path for c in changes if c.after is None))
 
     def users(self, paths: Iterable[str]) -> list[str]:
@@ -116,20 +121,16 @@ class Effects:
         return bool(old) and len(kept) * 2 >= len(old)
 
     def _not_checked_out(self, lost: list[Change], refs: tuple[git.Refs, git.Refs]) -> list[str]:
-        """The paths, but for those that a switch of branch took away as they were committed."""
-        left = git.left_by_checkout(self.project, *refs) if lost else set()
-        objects = {
-            c.path: at for c in lost if c.path in left and (at := self.store.locate(c.before))
-        }
-        safe = {c.path for c in lost if c.path in left and not content_of(c.before)}
-        if objects:
-            committed = git.blob_ids(self.project, refs[0]["HEAD"])
-            hashing = ("hash-object", "--no-filters", "--stdin-paths")
-            ids = git.git(self.project, *hashing, stdin=objects.values()) or []
-            safe |= {
-                path for path, id_ in zip(objects, ids, strict=False) if committed[path] == id_
-            }
-        return [change.path for change in lost if change.path not in safe]
+        """The paths, but for those that git took away and keeps: by a switch, or in a stash."""
+        kept = git.kept_elsewhere(self.project, *refs) if lost else {}
+
+        def is_kept(change: Change) -> bool:
+            if change.path not in kept or not content_of(change.before):
+                return change.path in kept
+            place = self.store.locate(change.before)
+            return place is not None and git.is_blob(Path(place).read_bytes(), kept[change.path])
+
+        return [change.path for change in lost if not is_kept(change)]
 
     def _destroyed_repositories(
         self, changes: Sequence[Change], refs: tuple[git.Refs, git.Refs]

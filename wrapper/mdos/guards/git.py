@@ -1,5 +1,6 @@
-"""What the guards need to know from git. These commands only read, and run no hooks."""
+"""What the guards need from git. None of these commands runs a hook."""
 
+import hashlib
 import os
 import subprocess
 from collections.abc import Collection, Iterable
@@ -54,16 +55,39 @@ def lost_history(project: Path, before: Refs, after: Refs, objects_changed: bool
     return bool(moved) and git(project, *walk, "-1", stdin=moved + reached) != []
 
 
-def left_by_checkout(project: Path, before: Refs, after: Refs) -> set[str]:
-    """Committed files that went because HEAD moved to, or merged, commits that already existed."""
+def kept_elsewhere(project: Path, before: Refs, after: Refs) -> dict[str, str]:
+    """The blob ids, by path, of the files that a switch of branch or a new stash took away."""
+    stash = after.get("refs/stash")
+    kept = _blob_ids(project, stash) if stash and stash != before.get("refs/stash") else {}
     old, new = before.get("HEAD"), after.get("HEAD")
     if not old or not new or old == new:
-        return set()
+        return kept
+    # Only a move to, or a merge of, commits that already existed.
     fresh = git(project, "rev-list", "--stdin", "--no-merges", stdin=[new, *_others(before, after)])
-    if fresh != []:
-        return set()
     gone = git(project, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", old, new)
-    return set(gone or ())
+    committed = _blob_ids(project, old) if gone and fresh == [] else {}
+    return kept | {path: committed[path] for path in gone or () if path in committed}
+
+
+def is_blob(content: bytes, blob_id: str) -> bool:
+    """Whether git stored this content as that blob: as it is, with LF line ends, or in LFS."""
+    oid = hashlib.sha256(content).hexdigest()
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
+    algorithm = "sha1" if len(blob_id) == 40 else "sha256"
+    return any(
+        hashlib.new(algorithm, b"blob %d\0%s" % (len(stored), stored)).hexdigest() == blob_id
+        for stored in (content, content.replace(b"\r\n", b"\n"), pointer.encode())
+    )
+
+
+def restore_refs(project: Path, before: Refs, after: Refs) -> None:
+    """Put branches and tags back, for a worktree, whose repository is in no snapshot."""
+    orders = [
+        f"update {ref.path} {ref.before}" if ref.before else f"delete {ref.path}"
+        for ref in moved_refs(before, after)
+        if ref.path != "HEAD"
+    ]
+    git(project, "-c", f"core.hooksPath={os.devnull}", "update-ref", "--stdin", stdin=orders)
 
 
 def _others(before: Refs, after: Refs) -> list[str]:
@@ -71,7 +95,7 @@ def _others(before: Refs, after: Refs) -> list[str]:
     return [f"^{commit}" for commit in [*before.values(), *fetched]]
 
 
-def blob_ids(project: Path, commit: str) -> dict[str, str]:
+def _blob_ids(project: Path, commit: str) -> dict[str, str]:
     rows = (row.split("\t", 1) for row in git(project, "ls-tree", "-r", "-z", commit) or [])
     return {path: about.split()[2] for about, path in rows}
 

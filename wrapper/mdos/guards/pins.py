@@ -40,6 +40,7 @@ _SHARED = {
 _TEST_SECTION = re.compile(r"(tool:)?pytest|tox|testenv.*|tox:.*|coverage:.*")
 _PYTHON_RUNNERS = {"pytest", "_pytest", "pluggy", "unittest", "doctest", "coverage", "tox", "nox"}
 _NODE_RUNNERS = {"jest", "vitest", "mocha", "ava", "playwright", "cypress", "karma"}
+TEST = "it is a test, or a test's fixture, from before the run"
 
 
 def changed_pins(
@@ -86,7 +87,7 @@ class _Pins:
             if _is_settings(name):
                 return "it holds test-runner settings"
             if _is_test(path):
-                return "it is a test, or a test's fixture, from before the run"
+                return TEST
         elif self._hijacks(path):
             return "it is new, and changes how the checks run what was there before"
         if name in _SHARED or name in ("setup.cfg", "tox.ini"):

@@ -1,5 +1,6 @@
 """The rules of the verdict. WORKFLOWS/verify.md can add to them, and cannot turn them off."""
 
+import glob
 import os
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from mdos.guards.globs import matches
 from mdos.guards.reviewer import Review
 from mdos.record import events as ev
+from mdos.record.entries import LEFT_OUT
 from mdos.record.result import CheckResult
 from mdos.record.state import State
 
@@ -25,18 +27,17 @@ class Evidence:
 def missing_outputs(state: State, project: Path) -> list[str]:
     """Declared outputs that do not exist, or that only a check made."""
 
+    def is_work(path: str) -> bool:
+        within = f"{path}/"
+        return path not in state.by_checks or any(f"{w}/".startswith(within) for w in state.written)
+
     def exists(output: str) -> bool:
-        if os.path.exists(project / output):
-            found = [os.path.normpath(output)]
-        else:
-            found = [os.path.relpath(path, project) for path in _glob(project, output)]
-        return any(path in state.written or path not in state.by_checks for path in found)
+        found = [output] * os.path.exists(project / output) or glob.glob(
+            output, root_dir=project, recursive=True, include_hidden=True
+        )
+        return any(is_work(os.path.normpath(path)) for path in found)
 
     return [output for output in state.playbook.outputs if not exists(output)]
-
-
-def _glob(project: Path, pattern: str) -> list[Path]:
-    return [] if os.path.isabs(pattern) else list(project.glob(pattern))
 
 
 def false_claims(state: State, project: Path, tracked: Container[str]) -> list[str]:
@@ -62,11 +63,15 @@ def proofs(state: State) -> list[CheckResult]:
     """The checks that failed before a model's work and pass now.
 
     Steps' own checks prove the task only when every step that a model did has one that does.
+    If the work changed no file, a model's own check proves nothing, nor does any if checks did.
     """
+    lasting = (c for c in state.work.values() if c.before != c.after and c.after != LEFT_OUT)
+    worked = bool(state.refs) or any(lasting)
     turned = {
         key: checked.result
         for key, checked in state.checks.items()
         if (checked.result.before, checked.result.after) == ("fail", "pass")
+        if worked or (checked.result.author == "person" and not state.by_checks)
     }
     covered = all(any(key.startswith(f"step{n}.") for key in turned) for n in state.model_steps)
     return [r for r in turned.values() if r.scope == "task" or (r.scope == "step" and covered)]
@@ -120,6 +125,8 @@ def _without_proof(state: State, met: bool | None) -> ev.Judged:
     persons = [check for check in checks if check.author == "person"]
     if not checks:
         why = "No command check covers the task. Add one under Done when, or pass --check."
+    elif any(check.before == "fail" for check in checks):
+        why = "A check passes now that failed before, but the work changed no file."
     elif not persons or any(check.before != "pass" for check in persons):
         why = "No check failed before the work, so passing now shows nothing."
     elif not state.changed().paths:

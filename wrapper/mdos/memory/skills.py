@@ -47,12 +47,18 @@ def list_skills(workspace: Workspace, settings: Settings) -> list[Skill]:
     return with_index(workspace, lambda index: sync_skills(index, workspace, settings))
 
 
-def skill_text(workspace: Workspace, settings: Settings, name_or_path: str) -> str:
-    """A skill's instructions, for the system prompt."""
+def skill_text(
+    workspace: Workspace, settings: Settings, name_or_path: str, project: Path | None = None
+) -> str:
+    """A skill's instructions, for the system prompt.
+
+    Its folder is named from the `project`, so that trials in different copies share a prompt cache.
+    """
     skill = _choose(workspace, list_skills(workspace, settings), name_or_path)
     path = workspace.root / skill.path
     folder = os.path.normpath(path.parent)
     instructions = load_skill(path).body.strip().replace("{baseDir}", folder)
+    folder = folder.removeprefix(f"{project}/") if project else folder
     return render("memory/skill", name=skill.name, folder=folder, instructions=instructions)
 
 

@@ -7,13 +7,15 @@ from typing import Any
 from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Change, Outcome
 from mdos.record.conversation import Conversation
-from mdos.record.entries import accumulate, in_git, is_file
+from mdos.record.entries import LEFT_OUT, accumulate, in_git, is_file
 from mdos.record.messages import Usage
 from mdos.record.paths import IMPORTED
 from mdos.record.playbook import Playbook, Step
 from mdos.record.result import Changed, CheckResult, Part, Result, Status
 
 WORKERS = ("model", "script", "host")
+REWIND = "rewind"
+"""The key of the action that takes back scripted steps which are about to run again."""
 PART = "part."
 """Begins the key of a `Stored` event whose value is a `Part`."""
 
@@ -49,8 +51,10 @@ class State:
     cursor: int = 0
     attempt: Attempt = field(default_factory=Attempt)
     finished: dict[int, ev.StepFinished] = field(default_factory=dict)
+    begun: set[int] = field(default_factory=set)  # unfinished steps whose work has begun
     model_steps: set[int] = field(default_factory=set)
     repaired: set[int] = field(default_factory=set)
+    sent: set[str] = field(default_factory=set)  # blocks that had the network, and succeeded
     tries: Counter[int] = field(default_factory=Counter)
     checks: dict[str, ev.Checked] = field(default_factory=dict)
     claims: list[ev.Claimed] = field(default_factory=list)
@@ -63,7 +67,8 @@ class State:
     last_action: tuple[Action, Outcome] | None = None
     work: dict[str, Change] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
-    by_model: set[str] = field(default_factory=set)
+    by_model: dict[str, Change] = field(default_factory=dict)
+    scripted: list[tuple[int, ev.ActionFinished]] = field(default_factory=list)
     by_checks: set[str] = field(default_factory=set)
     refs: dict[str, Change] = field(default_factory=dict)
 
@@ -173,6 +178,7 @@ class State:
                 self.claims.append(event)
             case ev.StepFinished():
                 self.finished[event.index] = event
+                self.begun.discard(event.index)
                 self.cursor, self.attempt = event.index + 1, Attempt()
             case ev.Retried():
                 self.cursor, self.attempt = event.index, Attempt(feedback=event.reason)
@@ -199,6 +205,9 @@ class State:
                 self.stored[event.key] = event.value
             case ev.Ended():
                 self.ended = event
+            case ev.Opened():  # files may have changed since, so no check's result is reused
+                outcomes = self.attempt.outcomes.items()
+                self.attempt.outcomes = {k: v for k, v in outcomes if not k.startswith("after.")}
 
     def _apply_effects(self, event: ev.Event) -> None:
         match event:
@@ -206,6 +215,8 @@ class State:
                 self.snapshot = event
             case ev.ActionStarted():
                 self.open_action = event.action
+                if event.action.actor == "script" and event.action.key != REWIND:
+                    self.begun.add(self.cursor)
             case ev.ActionFinished() if self.open_action:
                 self._finish(self.open_action, event)
             case ev.RefsMoved():
@@ -231,16 +242,27 @@ class State:
         self.open_action, self.last_action = None, (action, outcome)
         changes = [change for change in outcome.changes if not in_git(change.path)]
         if action.actor in WORKERS:
-            accumulate(self.work, changes)
-            self.written.update([change.path for change in changes], outcome.touched)
-            if changes and action.actor != "script":
-                self.by_model.update(change.path for change in changes)
-                self.plan_fixed = True
+            self._count_as_work(action, event, changes)
         else:
-            self.by_checks.update(change.path for change in changes if change.before is None)
+            made = (c for c in changes if c.before is None and c.after != LEFT_OUT)
+            self.by_checks.update(change.path for change in made)
         self.attempt.cut.pop(action.key, None)
         if not event.void:
             (self.attempt.cut if event.cut else self.attempt.outcomes)[action.key] = outcome
+
+    def _count_as_work(self, action: Action, event: ev.ActionFinished, made: list[Change]) -> None:
+        made = [replace(c, before=None) if c.path in self.by_checks else c for c in made]
+        accumulate(self.work, made)
+        self.written.update([change.path for change in made], event.outcome.touched)
+        if action.actor != "script":
+            accumulate(self.by_model, made)
+            self.plan_fixed |= any(LEFT_OUT not in (c.before, c.after) for c in made)
+        elif action.key == REWIND:
+            self.scripted = [done for done in self.scripted if done[0] < self.cursor]
+        elif action.needs.network and event.outcome.ok and not event.void:
+            self.sent.add(action.key)
+        elif action.tool == "shell":
+            self.scripted.append((self.cursor, event))
 
     def _apply_accounts(self, event: ev.Event) -> None:
         match event:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from mdos.guards.snapshots.diff import name_changes
+from mdos.guards.snapshots.reversal import reversal
+from mdos.record import events as ev
 from mdos.record.actions import Action, Actor, Approval, Outcome
 from mdos.record.errors import NotAchieved, Unverified
 from mdos.record.playbook import Block, Step
+from mdos.record.state import REWIND
 from mdos.record.wording import one_line
 from mdos.runtime.intake import operation_lines
 from mdos.runtime.session import Run
@@ -36,10 +39,25 @@ def applies(run: Run, step: Step, prefix: str) -> bool:
     return True
 
 
+def rewind(run: Run) -> None:
+    """Take back the files of finished steps that must now run again, so that none is doubled."""
+    state = run.state
+    if state.cursor not in state.finished or state.cursor in state.model_steps:
+        return
+    if later := [finish for index, finish in state.scripted if index >= state.cursor]:
+        run.project.notice_drift()
+        wanted, _ = reversal(later, run.project.tracker.manifest)
+        run.emit(ev.ActionStarted(Action(REWIND, "script", "agent", {"path": REWIND})))
+        _, changes, _ = run.project.put_back(wanted)
+        run.emit(ev.ActionFinished(Outcome(0, changes=tuple(changes))))
+
+
 def run_script(run: Run, step: Step, prefix: str) -> Outcome | None:
     """Do the step's blocks in order. Returns the outcome of the first that fails."""
     blocks = keyed(step, prefix)
     for position, (key, block) in enumerate(blocks):
+        if key in run.state.sent:  # what reached the network is never done twice
+            continue
         if block.kind == "confirm":
             sign_off(run, step, key, block, blocks[position + 1 :])
         elif block.kind == "agent":
@@ -53,7 +71,11 @@ def sign_off(
     run: Run, step: Step, key: str, block: Block, rest: Sequence[tuple[str, Block]] = ()
 ) -> None:
     """A sign-off also covers the commands after it in its step, which it shows."""
-    previews = (run.gate.preview(action_for(k, b))[1] for k, b in rest if b.kind == "run")
+    previews = (
+        run.gate.preview(action_for(k, b))[1]
+        for k, b in rest
+        if b.kind == "run" and k not in run.state.sent
+    )
     covered = [approval for approval in previews if approval]
     values = ", ".join(
         f"{name}={one_line(value, 80)}" for name, value in run.state.variables.items()

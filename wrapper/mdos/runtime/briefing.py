@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import date
+from pathlib import Path
 
 from mdos.guards.snapshots.diff import name_changes
 from mdos.memory.recall import recall
@@ -23,15 +24,21 @@ MEMORY_CHARACTERS = 6000
 SCRIPT_OUTPUT_CHARACTERS = 2000
 
 
-def instructions(workspace: Workspace, settings: Settings, skills: tuple[str, ...] = ()) -> str:
+def instructions(
+    workspace: Workspace,
+    settings: Settings,
+    skills: tuple[str, ...] = (),
+    project: Path | None = None,
+) -> str:
     """SOUL.md, TOOLS.md and the named skills: with the wrapper's prompts, the only system text."""
     soul = re.sub(r"(?s)<!--.*?-->", "", read_text(workspace.soul))
-    texts = [soul, settings.instructions, *(skill_text(workspace, settings, s) for s in skills)]
+    texts = [soul, settings.instructions]
+    texts += [skill_text(workspace, settings, skill, project) for skill in skills]
     return "\n\n".join(text.strip() for text in texts if text.strip())
 
 
 def system(run: Run) -> str:
-    text = instructions(run.workspace, run.settings, run.state.playbook.skills)
+    text = instructions(run.workspace, run.settings, run.state.playbook.skills, run.options.project)
     return render("work/system", today=date.today(), instructions=text)
 
 

@@ -19,8 +19,8 @@ from mdos.record.files import is_locked, locked
 from mdos.record.journal import SavedJournal
 from mdos.record.paths import program
 from mdos.record.playbook import Playbook
-from mdos.record.pulse import beating
 from mdos.record.state import State, fold
+from mdos.record.vigil import driving
 from mdos.runtime import checks, host, intake
 from mdos.runtime.calling import Routes, choose, codex_thread
 from mdos.runtime.options import Options
@@ -97,8 +97,6 @@ def taken_up(run_id: str, options: Options) -> Iterator[Run]:
     if is_locked(options.workspace.logs / run_id):
         raise UsageError(f"run {run_id} is still working", fix=f"wait, or `{program()} cancel` it")
     options = replace(options, project=runs.project_of(options.workspace, state))
-    if not options.project.is_dir():
-        raise UsageError(f"the run's project {options.project} is gone", fix="move it back")
     settings, routes = configure(options, state.opened)
     if options.model or options.base_url:
         routes.workers()
@@ -137,7 +135,7 @@ def _drive(run: Run, news: Sequence[ev.Event] = ()) -> State:
     pid = os.getpid() if options.owns_signals else 0
     thread = codex_thread() or run.state.opened.thread
     opened = ev.Opened(routes.name, routes.base_url, sandbox, options.budget_usd, pid, thread)
-    with beating(run.workspace, run.state.run):
+    with driving(run.workspace, run.state.run):
         run.emit(opened, *news)
         _end(run, loop.drive(run))
     return run.state

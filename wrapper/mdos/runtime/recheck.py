@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mdos.guards import verify
+from mdos.guards.tampering import tampered
 from mdos.record import events as ev
 from mdos.record import journal, runs
 from mdos.record.errors import UsageError, Waiting
@@ -19,6 +20,9 @@ def recheck(run_id: str, options: Options) -> State:
     if not state.playbook.checks:
         raise UsageError(f"run {run_id} has no Done-when command checks to run again")
     held = state.verdict is not None and state.verdict.status == "achieved"
+    failed = (
+        state.status == "not-achieved" and verify.failures(state) and not state.playbook.criteria
+    )
     options = replace(options, project=runs.project_of(options.workspace, state))
     with holding(options), assemble(options, *control.configure(options), copy) as run:
         run.project.look()
@@ -35,6 +39,8 @@ def recheck(run_id: str, options: Options) -> State:
             run.emit(ev.Ended(judged.status, judged.message))
         elif held:
             run.emit(ev.Ended("achieved", "The checks still pass."))
+        elif failed and not tampered(run.project, state, ()):
+            run.emit(ev.Ended("achieved", "The checks that the run failed pass now."))
         else:
             run.emit(ev.Ended("unverified", "The checks pass now, but the run was not achieved."))
     return state

@@ -20,11 +20,13 @@ from mdos.guards.untrusted import Untrusted
 from mdos.memory.skills import known_paths, load_skill, skill_folders
 from mdos.playbooks.settings import Settings, load_keys
 from mdos.record import events as ev
+from mdos.record.errors import UsageError
 from mdos.record.files import locked
 from mdos.record.journal import Journal
 from mdos.record.messages import Message
 from mdos.record.paths import Workspace
 from mdos.record.state import State
+from mdos.record.vigil import farewell_path
 from mdos.runtime.calling import Caller, Routes
 from mdos.runtime.options import Options
 from mdos.tools.consent import Consent
@@ -72,6 +74,8 @@ class Run:
 @contextmanager
 def holding(options: Options) -> Iterator[None]:
     """One run at a time works in a project."""
+    if not options.project.is_dir():
+        raise UsageError(f"the run's project {options.project} is gone", fix="move it back")
     with ExitStack() as stack:
         if not options.parent:
             message = f"Another run is working in {options.project}. Waiting for it to finish."
@@ -93,6 +97,7 @@ def assemble(
         hidden=(*secret_paths(), *(Path(path).resolve() for path in options.hidden)),
         network=settings.network,
         env=settings.env,
+        farewell=farewell_path(workspace, journal.state.run),
     )
     with ExitStack() as stack:
         sandbox = stack.enter_context(closing(open_sandbox(fence, settings.sandbox)))

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from mdos.guards import reviewer, verify
-from mdos.guards.pins import changed_pins
 from mdos.guards.script import can_fail
 from mdos.guards.snapshots.diff import diff
+from mdos.guards.tampering import tampered
 from mdos.models.protocol import ProviderError
 from mdos.models.window import observation_limit
 from mdos.record import events as ev
@@ -83,20 +83,7 @@ class Inquiry:
                 self._review("always" in words, guidance)
 
     def _pins(self, globs: list[str]) -> None:
-        state, store = self.run.state, self.run.project.store
-        changes = [change for change in state.work.values() if change.before != change.after]
-        if not changes or not state.snapshot:
-            return
-        commands = [check.command for check in state.check_results()]
-        commands += [check.command for check in state.started.verify.checks]
-        pinned = changed_pins(
-            changes,
-            commands=commands,
-            protect=[*state.playbook.protect, *state.started.verify.protect, *globs],
-            may_change=state.playbook.may_change,
-            existed=store.load(state.snapshot.manifest),
-            read=store.read,
-        )
+        pinned = tampered(self.run.project, self.run.state, globs)
         names = ", ".join(first([f"{path} ({why})" for path, why in pinned], 6))
         doubt = (
             f"The run changed what its checks rely on: {names}. If that is meant, add may_change"

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from mdos.guards import stuck
@@ -95,9 +96,12 @@ def act(run: Run, call: Call) -> None:
         text = f"Refused: {refusal}"
     seen = stuck.signature(call, outcome or Outcome(None, text))
     events.append(ev.Said(Message("tool", run.journal.scrub(text), call_id=call.id), seen))
+    rest = run.state.conversation.pending[1:]
     if isinstance(events[0], ev.Claimed):
-        rest = run.state.conversation.pending[1:]
         events += [ev.Said(Message("tool", render("work/after-done"), call_id=c.id)) for c in rest]
+    elif events[0] == ev.Stored(ASKED_FOR_CHECKS, True):
+        early = takewhile(lambda later: later.name != "plan", rest)
+        events += [ev.Said(Message("tool", text, call_id=later.id)) for later in early]
     run.emit(*events)
     if stuck.needs_nudge(run.state.conversation):
         run.emit(run.said(render("work/nudge")))
@@ -146,7 +150,9 @@ def _steer(run: Run, tool: str, given: dict[str, Any]) -> tuple[str, list[ev.Eve
     if tool == "done":
         if inbox.unread(run):
             raise Refused(render("work/unread"))
-        files = tuple(file for file in given.get("files", ()) if file.strip() and "\0" not in file)
+        files = tuple(
+            file for file in given.get("files", ()) if file.strip() and file.isprintable()
+        )
         return render("work/checking"), [ev.Claimed(given["summary"], files)]
     if tool == "remember":
         return render("work/remembered"), [lesson(run, given["type"], given["statement"])]

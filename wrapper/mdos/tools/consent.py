@@ -100,7 +100,7 @@ class Consent:
         above: dict[str, Any] = state.playbook.extra  # A child is told of its parents' models.
         if (state.planned_by == "choice" or above.get("model_inputs")) and state.playbook.inputs:
             return ", with inputs that a model chose"
-        if not (changed := state.by_model.union(above.get("model_changed", ()))):
+        if not (changed := {*state.by_model, *above.get("model_changed", ())}):
             return ""
         scripts = invoked([action.label])
         edited = sorted(filter(scripts.script, changed))

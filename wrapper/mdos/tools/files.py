@@ -1,6 +1,7 @@
 """`read`, `write` and `edit`. They run in the wrapper, so they keep to the fence themselves."""
 
 import os
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -69,7 +70,7 @@ class Read(FileTool):
         wide = start.startswith((b"\xff\xfe", b"\xfe\xff"))
         if b"\0" in start and not wide:
             return finished(f"This is a binary file of {path.stat().st_size} bytes.", ok=False)
-        first = max(1, action.arguments.get("offset", 1))
+        first = min(max(1, action.arguments.get("offset", 1)), sys.maxsize)
         limit = max(0, action.arguments.get("limit", 0)) or None
         lines: list[str] = []
         size = 0

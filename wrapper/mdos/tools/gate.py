@@ -13,7 +13,7 @@ from mdos.guards.untrusted import Untrusted
 from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Change, Outcome
 from mdos.record.entries import LEFT_OUT, accumulate, in_git, is_file, is_folder
-from mdos.record.errors import MdosError, Waiting
+from mdos.record.errors import MdosError, NotAchieved, Waiting
 from mdos.record.journal import Journal
 from mdos.record.wording import first, one_line
 from mdos.tools.consent import Consent, key_for, waiting
@@ -73,6 +73,10 @@ class Gate:
             outcome = Outcome(0, changes=tuple(changes), touched=self.project.rewritten())
             self.journal.emit(*events, ev.ActionFinished(outcome))
         elif action:
+            if action.actor in ("check", "probe"):  # it will run again, and be judged then
+                lost = {change.path: change.before for change in changes if change.after is None}
+                self.project.put_back(lost)
+                changes = [change for change in changes if change.path not in lost]
             self.journal.emit(ev.ActionFinished(Outcome(None, changes=tuple(changes)), cut=True))
 
     def record(self, action: Action, outcome: Outcome) -> Outcome:
@@ -119,6 +123,7 @@ class Gate:
             )
             events += self.untrusted(action, output)
         why, undo = _what_may_not_stand(action, changes, forbidden, refs, harm)
+        beyond_repair = bool(harm) and not self.project.put_refs_back(refs)
         if undo:
             made, restored, note = self._roll_back(action, undo, why)
             net: dict[str, Change] = {}
@@ -132,6 +137,10 @@ class Gate:
         if action.actor == "script" and outcome.ok:
             outcome = self._pass_on_variables(outcome, events)
         events += _consequences(action, ruling, changes, git.moved_refs(refs[0], self.project.refs))
+        if beyond_repair:
+            damage = f"`{one_line(action.label, 100)}` destroyed git history that had no snapshot."
+            self.journal.emit(*events, ev.Noted("irreversible", damage), ev.ActionFinished(outcome))
+            raise NotAchieved(damage)
         asks = bool(harm and result and not action.read_only)
         self.journal.emit(*events, ev.ActionFinished(outcome, void=asks, cut=result is None))
         if harm and asks:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from mdos.guards import script
+from mdos.guards import bash, script
 from mdos.guards.ruling import Ruling
 from mdos.guards.sandbox import Finished, Grants, Sandbox
 from mdos.record.actions import Action
@@ -31,7 +31,12 @@ class Shell:
     def rule(self, action: Action) -> Ruling:
         if not action.label or "\0" in action.label:
             raise Refused("the command is empty, or holds a NUL character")
-        return self.policy(action)
+        ruling = self.policy(action)
+        # A slip of the model's is for it to mend, not for a person to approve.
+        asks = action.actor == "model" and ruling.decision == "ask"
+        if asks and (problem := bash.syntax_error(bash.encode(action.label))):
+            raise Refused(f"this is not valid bash: {problem}")
+        return ruling
 
     def run(self, action: Action, grants: Grants) -> Finished:
         command, state = action.arguments["command"], self.journal.state

@@ -13,7 +13,7 @@ from mdos.guards.sandbox.layout import Layout, within
 
 _TAIL = 20_000  # Bytes of output that are looked at.
 _WARNING = re.compile(r"(?i)warn")
-_READ_ONLY = re.compile(r"(?i)read-only file system|EROFS")
+_READ_ONLY = re.compile(r"(?i)read-only file system|EROFS|unable to unlink old .*busy")
 _DENIED = re.compile(r"(?i)permission denied|operation not permitted|EACCES|EPERM")
 _MISSING = re.compile(r"(?i)no such file|ENOENT")
 _PATH = re.compile(r"""['"`\u2018]([^'"`\u2019]+)['"`\u2019]|(?<![^\s(=])([^\s:'"`,()]+)(?=:|$)""")

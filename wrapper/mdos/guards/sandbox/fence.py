@@ -17,6 +17,7 @@ class Fence:
     hidden: tuple[Path, ...] = ()
     network: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
+    farewell: Path | None = None  # An empty file, to be marked when the wrapper has gone.
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from mdos.guards.sandbox.layout import Layout
 from mdos.record.errors import MdosError
 
 _GRACE = 15.0  # Seconds beyond a command's timeout after which the helper is taken to be stuck.
-# Outside the sandbox, a shell removes the temporary folder if the wrapper has died.
-_KEEPER = (
-    f'"$@"; [ $? != {helper.ABANDONED} ] || rm -rf "$0" || {{ chmod -R u+rwx "$0"; rm -rf "$0"; }}'
-)
+# Outside the sandbox, a shell notes when the wrapper has gone and removes the temporary folder.
+_KEEPER = f"""farewell=$1; shift; "$@"; [ $? = {helper.ABANDONED} ] || exit
+[ -f "$farewell" ] && ! [ -s "$farewell" ] && echo > "$farewell"
+rm -rf "$0" || {{ chmod -R u+rwx "$0"; rm -rf "$0"; }}"""
 
 
 class NotStarted(MdosError):
@@ -29,7 +29,12 @@ class Helper:
     """It starts in the background, in its own session, so commands have no terminal to open."""
 
     def __init__(
-        self, back_end: str, layout: Layout | None, temp: Path, forwarded: frozenset[int]
+        self,
+        back_end: str,
+        layout: Layout | None,
+        temp: Path,
+        forwarded: frozenset[int],
+        farewell: Path | None,
     ) -> None:
         self.layout, self._shares_pids = layout, back_end != "bubblewrap"
         setup: dict[str, Any] = {"temp": str(temp)}
@@ -51,7 +56,7 @@ class Helper:
         env = {name: text for name, text in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
         try:
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _KEEPER, str(temp), *prefix, *python],
+                ["/bin/sh", "-c", _KEEPER, str(temp), str(farewell or ""), *prefix, *python],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

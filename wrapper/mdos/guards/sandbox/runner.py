@@ -126,7 +126,8 @@ class Sandbox:
                 with suppress(OSError):
                     self._pins.append(os.open(path, getattr(os, "O_PATH", 0) | os.O_NOFOLLOW))
             layout = planner.layout(grants, frozenset(sockets)) if planner else None
-            self._helper, self._basis = Helper(self.name, layout, self.temp, forwarded), basis
+            self._helper = Helper(self.name, layout, self.temp, forwarded, self.fence.farewell)
+            self._basis = basis
             self.holds_read_only = self._can_hold()
         return self._helper
 

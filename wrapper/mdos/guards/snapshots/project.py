@@ -18,7 +18,7 @@ from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_file, size_of
 from mdos.record.journal import Journal, public_path
 from mdos.record.paths import Workspace
 from mdos.record.presence import announce, had_company
-from mdos.record.pulse import surely_dead_by
+from mdos.record.vigil import dead_by
 from mdos.record.wording import first
 
 
@@ -57,7 +57,7 @@ class Project:
         self.store = open_store(workspace)
         self.refs: git.Refs = {}
         self._looked = 0.0
-        self._dead_by = surely_dead_by(workspace, journal.state.run)
+        self._dead_by = dead_by(workspace, journal.state.run)
         self._share = prune.share(self.store.vault)
         # The wrapper rewrites these itself after every action.
         unwatched = [
@@ -158,6 +158,14 @@ class Project:
         if any(in_git(change.path) for change in changes) or os.path.isfile(self.root / ".git"):
             self.refs = git.read_refs(self.root)
         return before, self.refs
+
+    def put_refs_back(self, refs: tuple[git.Refs, git.Refs]) -> bool:
+        """Restore a linked worktree's refs, which no snapshot holds. False if history is lost."""
+        if not os.path.isfile(self.root / ".git"):
+            return True
+        git.restore_refs(self.root, *refs)
+        self.refs = git.read_refs(self.root)
+        return not git.lost_history(self.root, refs[0], self.refs, objects_changed=True)
 
     def put_back(self, wanted: dict[str, str | None]) -> tuple[Restored, list[Change], str]:
         """Restore paths. Returns the report, the changes made, and where displaced files went."""

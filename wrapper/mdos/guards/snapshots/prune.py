@@ -56,7 +56,7 @@ def _needed(vault: Path) -> set[str]:
         finished = path.suffix == ".json" or _FINAL.search(text)
         if _age(path) > (KEEP_DAYS if finished else KEEP_UNFINISHED_DAYS):
             shutil.rmtree(path.with_suffix(".inbox"), ignore_errors=True)
-            path.with_suffix(".pulse").unlink(missing_ok=True)
+            path.with_suffix(".gone").unlink(missing_ok=True)
             path.unlink()
         else:
             needed.update(_CONTENT.findall(text))

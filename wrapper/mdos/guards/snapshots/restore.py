@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mdos.guards.snapshots.store import Store
-from mdos.record.entries import LEFT_OUT, Manifest, content_of, is_file, is_folder, mode_of
+from mdos.record.entries import LEFT_OUT, Manifest, content_of, is_folder, mode_of
 
 
 @dataclass
@@ -30,8 +30,11 @@ def restore(
     """
     report = Restored()
     todo = {path: entry for path, entry in sorted(wanted.items()) if entry != current.get(path)}
+    moved = _moved_folders(todo, current)
     for path, entry in list(todo.items()):
-        if entry == LEFT_OUT or (content_of(entry) and not store.locate(entry)):
+        if (entry == LEFT_OUT and path not in moved) or (
+            content_of(entry) and not store.locate(entry)
+        ):
             report.failed[path] = "its content was not kept"
             del todo[path]
     for path, entry in todo.items():
@@ -42,11 +45,12 @@ def restore(
         if not (is_folder(entry) and is_folder(current.get(path))):
             with _attempt(root, path, report):
                 _clear(root / path, current.get(path), shelf / path)
-                report.displaced += [path] if is_file(current.get(path)) else []
+                kept = os.path.lexists(shelf / path) and not is_folder(current.get(path))
+                report.displaced += [path] if kept and path not in moved.values() else []
     for path, entry in todo.items():
         if entry and path not in report.failed:
             with _attempt(root, path, report):
-                _create(root / path, entry, store)
+                _create(root / path, entry, store, shelf / moved.get(path, path))
     for path, entry in reversed(todo.items()):
         mode_from = current.get(path) if path in report.failed else entry
         if is_folder(mode_from) and not (root / path).is_symlink():
@@ -54,6 +58,19 @@ def restore(
                 (root / path).chmod(mode_of(str(mode_from)))
     report.paths = [path for path in todo if path not in report.failed]
     return report
+
+
+def _moved_folders(todo: Mapping[str, str | None], current: Manifest) -> dict[str, str]:
+    """For each left-out folder that was moved, where it now is. It has no copy, so it goes back."""
+    going = [p for p in todo if current.get(p) == LEFT_OUT and not p.endswith("__pycache__")]
+    moved = {}
+    for path in (path for path, entry in todo.items() if entry == LEFT_OUT):
+        likeness = {found: len(set(found.split("/")) & set(path.split("/"))) for found in going}
+        best = max(likeness, key=likeness.__getitem__, default="")
+        if os.path.basename(best) == os.path.basename(path):
+            moved[path] = best
+            going.remove(best)
+    return moved
 
 
 @contextmanager
@@ -83,12 +100,14 @@ def _clear(target: Path, entry: str | None, shelved: Path) -> None:
         shutil.move(target, shelved)
 
 
-def _create(target: Path, entry: str, store: Store) -> None:
+def _create(target: Path, entry: str, store: Store, shelved: Path) -> None:
     if os.path.realpath(target.parent) != str(target.parent):
         raise OSError("its folder is now a link")
     target.parent.mkdir(parents=True, exist_ok=True)
     if is_folder(entry):
         target.mkdir(exist_ok=True)
+    elif entry == LEFT_OUT:
+        shutil.move(shelved, target)
     elif entry.startswith("l:"):
         target.symlink_to(entry[2:])
     else:
