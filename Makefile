@@ -16,7 +16,7 @@ bench: setup
 
 # How often `achieved` is true. docs/honesty.md says how to name the model in ARGS.
 honesty: setup
-	$(PYTHON) benchmarks/honesty/honesty.py STATE/honesty $(ARGS)
+	$(PYTHON) benchmarks/honesty/honesty.py /tmp/mdos-honesty $(ARGS)
 
 lint: setup
 	$(PYTHON) -m ruff check .

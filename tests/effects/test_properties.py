@@ -88,3 +88,15 @@ def test_a_journal_cut_anywhere_recovers_a_whole_prefix(box, model):
             assert events == whole[: len(events)] and kept <= cut
             assert not data[:kept].endswith(b'"more":true}\n')
             assert not events or fold(events).run == result["run"]
+
+
+def test_a_watched_file_is_seen_to_change_through_a_hard_link(tmp_path):
+    (root := tmp_path / "project").mkdir()
+    (root / "mine").write_text("precious")
+    tracker = tracking.Tracker(root, Store([tmp_path / "vault"]))
+    tracker.start()
+    assert not any(tracker.scan() for _ in range(tracking.WATCH_AFTER_SCANS + 1))
+    os.link(root / "mine", tmp_path / "alias")
+    (tmp_path / "alias").write_text("")
+    assert [change.path for change in tracker.scan()] == ["mine"]
+    tracker.close()

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from mdos.models.connection import Connection, Response
 from mdos.models.protocol import ProviderError, Reply, Request, WindowExceeded
 from mdos.models.remote import Endpoint, Refused, RemoteModel
-from mdos.models.sizes import per_message
+from mdos.models.sizes import each, per_message
 from mdos.models.wire import amount, read_reply, write_message, write_options
 from mdos.record.messages import Message
 
@@ -55,7 +55,7 @@ class ChatModel(RemoteModel):
         # Ollama ignores the model's own setting here and uses 1.0, at which small models ramble.
         if self._endpoint.provider == "ollama" and request.schema:
             options["temperature"] = 0.2
-        messages = b",".join([_encoded(message, self.name) for message in request.messages])
+        messages = b",".join(each(_encoded, request.messages, self.name))
         return b'%s,"messages":[%s]}' % (_compact(options)[:-1], messages)
 
     def _adapt(self, refusal: str, sent: Request) -> bool:

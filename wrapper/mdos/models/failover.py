@@ -1,6 +1,6 @@
 """Retries, then fallback models."""
 
-import random
+import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -53,7 +53,7 @@ class Failover:
                     raise
                 wait = error.retry_after
                 if wait is None:
-                    wait = backoff * random.uniform(0.75, 1)
+                    wait = backoff * (1 - os.urandom(1)[0] / 1024)  # so that runs fall out of step
                 elif wait > LONGEST_WAIT_SECONDS:
                     raise ProviderError(f"{error} (it asks for a wait of {wait:.0f} s)") from error
                 self._say(f"{model.name}: {error}; trying again in {wait:.1f} s")

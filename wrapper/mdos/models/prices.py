@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from mdos.models.actions import examples
 from mdos.models.protocol import Request
-from mdos.models.sizes import most_tokens
+from mdos.models.sizes import each, most_tokens
 from mdos.prompts import render
 from mdos.record.messages import Usage
 
@@ -76,7 +76,7 @@ def worst_input_tokens(request: Request) -> int:
     guide = len(render("actions/system", tools="")) + sum(map(most_tokens, examples()))
     preamble = max(guide if tools else 0, _TOOL_PREAMBLE_TOKENS) if tools or request.schema else 0
     fixed = len(json.dumps([tools, request.schema])) + preamble
-    return fixed + sum(map(most_tokens, request.messages))
+    return fixed + sum(each(most_tokens, request.messages))
 
 
 def is_loopback(base_url: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from mdos.record.messages import Message
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -30,6 +31,20 @@ def per_message(function: F) -> F:
     return cast(F, cached)
 
 
+_latest: dict[Hashable, tuple[list[Message], list[Any]]] = {}
+
+
+def each(function: Callable[..., T], messages: Iterable[Message], *arguments: Hashable) -> list[T]:
+    """`function` of every message. A conversation that has only grown costs just its new part."""
+    given = list(messages)
+    seen, values = _latest.get((function, arguments), ([], []))
+    if given[: len(seen)] != seen:
+        seen, values = [], []
+    values = values + [function(message, *arguments) for message in given[len(seen) :]]
+    _latest[function, arguments] = given, values
+    return list(values)
+
+
 def _bytes(message: Message) -> bytes:
     calls = (call.id + call.name + call.arguments for call in message.calls)
     extra = json.dumps(message.extra) if message.extra else ""
@@ -51,4 +66,4 @@ def _likely_tokens(message: Message) -> int:
 
 def likely_tokens(messages: Iterable[Message]) -> int:
     """A high estimate: three bytes a token, and one for each digit, as many tokenizers have it."""
-    return sum(map(_likely_tokens, messages))
+    return sum(each(_likely_tokens, messages))

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from mdos.models.actions import arguments_of
 from mdos.models.protocol import MAX_OUTPUT_TOKENS
-from mdos.models.sizes import likely_tokens, per_message
+from mdos.models.sizes import each, likely_tokens, per_message
 from mdos.prompts import as_data, render
 from mdos.record.events import Compacted
 from mdos.record.messages import Call, Message
@@ -19,6 +20,7 @@ _LONG = 600
 _LONG_IN_LATEST = 3000
 _END = 120
 _USER_MESSAGES_KEPT = 8
+_role = attrgetter("role")
 _DATA = re.compile(r"<(data-\w+) from=[^>]*>(.*?)</\1>", re.DOTALL)
 _ANY_JOURNAL = "LOGS/00000000-000000-0000/events.jsonl"
 
@@ -50,8 +52,10 @@ def shorten(messages: Sequence[Message], compacted: Compacted, pointer: str) -> 
         said = {m.content: m for m in reversed(messages[opening:dropped]) if m.role == "user"}
         note = Message("user", render("transcript/dropped", journal=pointer))
         old = [note, *reversed(list(said.values())[:_USER_MESSAGES_KEPT]), *old]
-    latest = next((message for message in reversed(old) if message.role == "user"), None)
-    brief = [_brief(m, pointer, _LONG_IN_LATEST if m is latest else _LONG) for m in old]
+    brief, roles = each(_brief, old, pointer, _LONG), each(_role, old)
+    if "user" in roles:
+        latest = len(roles) - 1 - roles[::-1].index("user")
+        brief[latest] = _brief(old[latest], pointer, _LONG_IN_LATEST)
     return [*messages[:opening], *brief, *messages[upto:]]
 
 

@@ -1,13 +1,14 @@
 """Finding what a person meant to type."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 _LONGEST_NAME = 100
 
 
 def nearest(word: str, options: Iterable[str], cutoff: float = 0.8) -> list[str]:
     """Up to three of `options` that resemble `word` in any letter case, the closest first."""
+    from difflib import get_close_matches  # only a mistake needs it
+
     folded = {option.lower(): option for option in options}
     matches = get_close_matches(word.lower()[:_LONGEST_NAME], folded, cutoff=cutoff)
     return [folded[match] for match in matches]

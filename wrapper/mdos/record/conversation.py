@@ -16,6 +16,7 @@ class Conversation:
 
     messages: list[Message] = field(default_factory=list)
     pending: list[Call] = field(default_factory=list)
+    called: list[str] = field(default_factory=list)
     held: list[Message] = field(default_factory=list)
     compacted: ev.Compacted = field(default_factory=lambda: ev.Compacted(0))
     seen: set[str] = field(default_factory=set)
@@ -27,6 +28,7 @@ class Conversation:
             case ev.ModelReplied(purpose="work"):
                 self.messages.append(event.message)
                 self.pending = list(event.message.calls)
+                self.called += [call.name for call in self.pending]
                 self.idle = 0 if self.pending else self.idle + 1
             case ev.Said() if event.message.role == "tool":
                 self.messages.append(event.message)

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import date
-from statistics import median
 from typing import Any
 
 from mdos.record import events as ev
@@ -37,6 +36,8 @@ class Tally:
     @property
     def times(self) -> tuple[float, float] | None:
         """The median and the 95th percentile, by nearest rank."""
+        from statistics import median  # slow to import, and every run imports this module
+
         seconds = sorted(seconds for _, seconds in self.runs.values())
         return (median(seconds), seconds[math.ceil(0.95 * len(seconds)) - 1]) if seconds else None
 

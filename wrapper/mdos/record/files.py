@@ -17,19 +17,24 @@ def digest(*parts: str) -> str:
 def write_atomic(path: Path, content: str | bytes, *, sync: bool = False) -> None:
     """Replace `path` in one step, keeping its mode. `sync` makes it outlast a power cut."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    temporary = path.with_name(f".{os.getpid()}-{threading.get_ident()}.mdos-tmp")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = f"{path.parent}/.{os.getpid()}-{threading.get_ident()}.mdos-tmp"
     try:
-        with temporary.open("wb") as file:
+        mode = os.stat(path).st_mode & 0o7777
+    except FileNotFoundError:
+        mode = 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with open(temporary, "wb") as file:
             file.write(data)
-            with suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), path.stat().st_mode & 0o7777)
+            if mode:
+                os.fchmod(file.fileno(), mode)
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
-        temporary.replace(path)
+        os.replace(temporary, path)
     except BaseException:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            os.unlink(temporary)
         raise
 
 

@@ -20,6 +20,7 @@ NAMES = {
     cls: re.sub(r"(?<=.)([A-Z])", r"_\1", cls.__name__).lower() for cls in ev.Event.__subclasses__()
 }
 TYPES = {name: cls for cls, name in NAMES.items()}
+_ENCODER = json.JSONEncoder(default=encode, separators=(",", ":"))
 Listener = Callable[[ev.Event, State], None]
 
 
@@ -132,12 +133,15 @@ class SavedJournal(Journal):
         self._spare = os.open(self._spare_path, os.O_RDWR | os.O_APPEND)
         self._size = len(data)
         self._stamp: tuple[int, ...] = ()
+        self._unpublished, self._due = "", 0.0
 
     def _record(self, events: list[ev.Event], sync: bool) -> None:
         text = _lines(events)
         self._append(text.encode(), sync)
         super()._record(events, sync)
-        self._publish(text)
+        self._unpublished += text
+        if sync or isinstance(events[-1], ev.ModelAsked) or time.monotonic() > self._due:
+            self._publish()
 
     def reload(self) -> None:
         self.events, self._size = parse(self._read_spare(), self._spare_path)
@@ -145,6 +149,9 @@ class SavedJournal(Journal):
         self.state, self._stamp = fold(self.events), ()
 
     def close(self) -> None:
+        if self._unpublished:
+            with suppress(OSError):
+                self._publish()
         os.close(self._spare)
 
     def _read_spare(self) -> bytes:
@@ -154,7 +161,7 @@ class SavedJournal(Journal):
         found = os.fstat(self._spare)
         if not found.st_nlink:  # a command reached a vault in STATE/
             write_atomic(self._spare_path, self._read_spare())
-            self.close()
+            os.close(self._spare)
             self._spare = os.open(self._spare_path, os.O_RDWR | os.O_APPEND)
         try:
             written = 0
@@ -167,11 +174,16 @@ class SavedJournal(Journal):
             raise
         self._size += len(data)
 
-    def _publish(self, text: str) -> None:
-        """Append to the copy in LOGS/, or write it anew if anything else has touched it."""
-        if self._stamp and self._stamp == _stamp(self._public_path):
-            with self._public_path.open("a", encoding="utf-8") as file:
-                file.write(self.scrub(text))
+    def _publish(self) -> None:
+        """Append to the copy in LOGS/, or write it anew if anything else has touched it.
+
+        That is done before every wait, for an action or a model, and otherwise in batches.
+        """
+        text, self._unpublished, self._due = self._unpublished, "", time.monotonic() + 0.1
+        stamp, self._stamp = self._stamp, ()
+        if stamp and stamp == _stamp(self._public_path):
+            with open(self._public_path, "ab") as file:
+                file.write(self.scrub(text).encode())
         else:
             write_atomic(self._public_path, self.scrub(self._read_spare().decode()))
         self._stamp = _stamp(self._public_path)
@@ -189,4 +201,4 @@ def _lines(events: list[ev.Event]) -> str:
     records = [{"type": NAMES[type(event)], **encode(event)} for event in events]
     for record in records[:-1]:
         record["more"] = True
-    return "".join(json.dumps(r, default=encode, separators=(",", ":")) + "\n" for r in records)
+    return "".join(_ENCODER.encode(r) + "\n" for r in records)

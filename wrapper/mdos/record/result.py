@@ -89,4 +89,7 @@ class Result:
         return EXIT_CODES[self.status]
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": 1} | {k: v for k, v in asdict(self).items() if k != "rows" or v}
+        data = {"format": 1, **vars(self), "checks": [dict(vars(check)) for check in self.checks]}
+        data["changed"] = {kind: list(paths) for kind, paths in vars(self.changed).items()}
+        del data["rows"]
+        return data | ({"rows": [asdict(row) for row in self.rows]} if self.rows else {})

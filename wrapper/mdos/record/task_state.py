@@ -1,7 +1,7 @@
 """STATE/TASK_STATE.json: a view of the latest run for other programs. It is never read back."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ def task_state(state: State) -> dict[str, Any]:
         "approvals": [_approval(approval, decision) for approval, decision in decisions],
         "budget": {
             "spent_usd": round(state.spent_usd, 8),
-            "tokens": asdict(state.usage),
+            "tokens": dict(vars(state.usage)),
             "actions": state.actions,
             "seconds": round(state.seconds, 3),
             "caps": state.stored.get("budget.caps"),

@@ -1,13 +1,10 @@
 """Assembles a run: its journal, gate, guards and models, held for as long as it works."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from mdos.guards.budget import Meter
 from mdos.guards.effects import Effects
@@ -17,7 +14,7 @@ from mdos.guards.sandbox import Fence, open_sandbox, secret_paths
 from mdos.guards.secrets import Secrets
 from mdos.guards.snapshots.project import Project
 from mdos.guards.untrusted import Untrusted
-from mdos.memory.skills import known_paths, load_skill, skill_folders
+from mdos.memory.skills import skill_folders
 from mdos.playbooks.settings import Settings, load_keys
 from mdos.record import events as ev
 from mdos.record.errors import UsageError
@@ -29,17 +26,11 @@ from mdos.record.state import State
 from mdos.record.vigil import farewell_path
 from mdos.runtime.calling import Caller, Routes
 from mdos.runtime.options import Options
+from mdos.runtime.toolbox import toolbox
 from mdos.tools.consent import Consent
-from mdos.tools.fetch import Fetch
-from mdos.tools.files import Edit, Read, Write
 from mdos.tools.gate import Gate
-from mdos.tools.mcp import Servers
 from mdos.tools.output import Outputs
-from mdos.tools.registry import Registry, Tool
-from mdos.tools.search import Search
 from mdos.tools.shell import Shell
-
-OWN_TOOLS = {"shell", "read", "write", "edit", "fetch", "search"}
 
 
 @dataclass
@@ -116,16 +107,11 @@ def assemble(
             variables=lambda: journal.state.variables,
         )
         shell = Shell(sandbox, journal, policy.judge)
-        tools: list[Tool] = [shell]
-        tools += [tool(fence, protected, sandbox.temp) for tool in (Read, Write, Edit)]
         consent = Consent(workspace, journal)
-        tools.append(Fetch(settings, project, consent))
-        tools += [Search(settings, sandbox, journal)] if settings.search else []
-        servers = stack.enter_context(closing(Servers(settings, project, sandbox.temp)))
         untrusted = Untrusted(workspace.scratch, root, "all" in settings.network)
         gate = Gate(
             journal,
-            Registry(tools, _tool_limits(workspace, settings, journal), servers.tools),
+            toolbox(settings, shell, project, consent, stack),
             shell,
             project,
             effects,
@@ -135,26 +121,3 @@ def assemble(
         )
         meter = Meter(journal, workspace, options.say, options.payer)
         yield Run(options, settings, journal, gate, meter, Caller(routes, journal, meter.attempt))
-
-
-def _tool_limits(
-    workspace: Workspace, settings: Settings, journal: Journal
-) -> Callable[[], list[Sequence[str]]]:
-    """A `tools` key in TOOLS.md, SOUL.md, the playbook or its skills. Each can only narrow."""
-
-    @cache
-    def of_files(skills: tuple[str, ...]) -> list[Any]:
-        paths = [workspace.soul, *(known_paths(workspace, skills) if skills else ())]
-        found = (load_skill(workspace.root / path).values.get("tools") for path in paths)
-        return [re.split(r"[,\s]+", names) if isinstance(names, str) else names for names in found]
-
-    def limits() -> list[Sequence[str]]:
-        playbook = journal.state.playbook
-        # Other agents' skills have a `tools` key too, with names that mean nothing here.
-        ours = [
-            names for names in of_files(playbook.skills) if set(map(str, names or ())) & OWN_TOOLS
-        ]
-        lists = [settings.tools, playbook.extra.get("tools"), *ours]
-        return [names for names in lists if isinstance(names, list | tuple)]
-
-    return limits

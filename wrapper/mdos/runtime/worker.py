@@ -1,6 +1,5 @@
 """A model's turn at a step: think, act through the gate, observe."""
 
-import os
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -14,7 +13,6 @@ from mdos.record import events as ev
 from mdos.record.actions import Action, Approval, Outcome
 from mdos.record.errors import Waiting
 from mdos.record.files import digest
-from mdos.record.journal import public_path
 from mdos.record.messages import Call, Message
 from mdos.record.playbook import Step
 from mdos.runtime import briefing, inbox, planning
@@ -47,7 +45,7 @@ def think(run: Run) -> None:
 
 def _ask(run: Run) -> Reply:
     conversation, refusal = run.state.conversation, None
-    journal = _from_project(run, str(public_path(run.workspace, run.state.run)))
+    journal = _from_project(run, f"LOGS/{run.state.run}/events.jsonl")
     while True:
         size = run.models.worker.current.window
         shorter = window.compact(
@@ -68,7 +66,7 @@ def _ask(run: Run) -> Reply:
 def _pointless(run: Run) -> frozenset[str]:
     """The tools to keep from a small model just now, since it takes no hint from words."""
     state, conversation = run.state, run.state.conversation
-    called = [call.name for message in conversation.messages for call in message.calls]
+    called = conversation.called
     if briefing.lacks_checks(state) and not state.plan_fixed and "plan" not in called:
         useful = {"plan"} if called else {"plan", "read"}
         return frozenset(spec.name for spec in run.gate.registry.specs) - useful
@@ -168,7 +166,4 @@ def lesson(run: Run, kind: str, statement: str) -> ev.Stored:
 
 def _from_project(run: Run, path: str) -> str:
     """A path in the workspace, as the model's tools would name it."""
-    whole, project = run.workspace.root / path, run.project.root
-    if not path or not whole.is_relative_to(project):
-        return path and str(whole)
-    return os.path.relpath(whole, project)
+    return path and f"{run.workspace.root}/{path}".removeprefix(f"{run.project.root}/")

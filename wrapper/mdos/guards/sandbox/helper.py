@@ -1,6 +1,6 @@
 """The process that starts a run's commands, and ends all that they leave behind.
 
-It is run as a script, with `python -I -S`, and imports only its neighbours. Its set-up and
+It is run on its own, with `python -I -S`, and imports only its neighbours. Its set-up and
 then requests come on stdin, and replies go to stdout, as pipes: Codex's sandbox denies sockets.
 When stdin closes, as it does however the wrapper dies, it ends the command and exits.
 """
@@ -8,15 +8,17 @@ When stdin closes, as it does however the wrapper dies, it ends the command and 
 import marshal
 import os
 import select
-import signal
 import sys
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from typing import Any
 
     from mdos.guards.sandbox.landlock import Confinement
+else:
+    import _signal as signal  # The same without its enums, which cost a megabyte to import.
 
 KEPT = 4 * 1024 * 1024  # Bytes kept from each end of a command's output.
 _LINGER = 0.05  # Seconds for a `> >(tee log)` to write its last lines after the shell exits.
@@ -267,7 +269,7 @@ def _serve() -> None:
         _run(request, setup["temp"], signals, fence)
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         _serve()
     except (EOFError, BrokenPipeError):

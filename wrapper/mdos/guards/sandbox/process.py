@@ -15,6 +15,9 @@ from mdos.guards.sandbox.layout import Layout
 from mdos.record.errors import MdosError
 
 _GRACE = 15.0  # Seconds beyond a command's timeout after which the helper is taken to be stuck.
+# Imported rather than run as a script, so that its cached bytecode is used.
+_MAIN = "import sys; sys.path.append(sys.argv[1]); import helper; helper.main()"
+_FOLDER = os.path.dirname(os.path.realpath(helper.__file__))
 # Outside the sandbox, a shell notes when the wrapper has gone and removes the temporary folder.
 _KEEPER = f"""farewell=$1; shift; "$@"; [ $? = {helper.ABANDONED} ] || exit
 [ -f "$farewell" ] && ! [ -s "$farewell" ] && echo > "$farewell"
@@ -52,7 +55,7 @@ class Helper:
 
             passed.append(Bridge().inner.detach())
             setup["bridge"] = (passed[0], forwarded)
-        python = [os.path.realpath(sys.executable), "-I", "-S", os.path.realpath(helper.__file__)]
+        python = [os.path.realpath(sys.executable), "-I", "-S", "-B", "-c", _MAIN, _FOLDER]
         env = {name: text for name, text in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
         try:
             self._process = subprocess.Popen(

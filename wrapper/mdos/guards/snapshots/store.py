@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from mdos.record.entries import Manifest, content_of, in_git, size_of
 from mdos.record.errors import MdosError
@@ -111,9 +111,9 @@ class Store:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         return target
 
-    def _incoming(self) -> "tempfile._TemporaryFileWrapper[bytes]":
+    def _incoming(self) -> BinaryIO:
         os.makedirs(self._folders[0], exist_ok=True)
-        return tempfile.NamedTemporaryFile(dir=self._folders[0], prefix="new-", delete=False)
+        return open(f"{self._folders[0]}/new-{os.urandom(8).hex()}", "xb")
 
     def _admit(self, temporary: str, digest: str) -> str:
         os.replace(temporary, self._target(digest))

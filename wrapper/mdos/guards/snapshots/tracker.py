@@ -22,7 +22,7 @@ LEFT_OUT_NAMES = frozenset(
     | {".gradle", ".hypothesis", ".next", ".turbo", ".parcel-cache"}
 )
 LEFT_OUT_MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"})
-WATCH_ABOVE = 300
+WATCH_ABOVE, WATCH_AFTER_SCANS = 300, 16
 # A file written this recently can change again with the same timestamps, so it is read again.
 RACY_NS = 20_000_000
 
@@ -40,7 +40,7 @@ class Tracker:
         self._children: dict[str, set[str]] = {}
         self._before: dict[str, str | None] = {}
         self._watcher: Watcher | None = None
-        self._can_watch = True
+        self._can_watch, self._scans = True, 0
         self._index = store.vault / "index" / f"{digest(str(root))}.json"
         self._index_is_stale = False
         self._known: Manifest = {}
@@ -98,13 +98,18 @@ class Tracker:
         write_atomic(self._index, json.dumps(index, separators=(",", ":")))
 
     def _look_everywhere(self) -> None:
-        if self._can_watch and not self._watcher and len(self._stamps) > WATCH_ABOVE:
+        self._scans += 1
+        worthwhile = len(self._stamps) > WATCH_ABOVE or self._scans > WATCH_AFTER_SCANS
+        if self._can_watch and not self._watcher and worthwhile:
             from mdos.guards.snapshots.watcher import Watcher
 
             try:
                 self._watcher = Watcher()
+                self._can_watch = self._watcher.sees_all(self._base)
             except OSError:
                 self._can_watch = False
+            if not self._can_watch:
+                self.close()
         self._look_inside("", self._list(""))
 
     def _list(self, folder: str) -> list[str]:
@@ -153,6 +158,9 @@ class Tracker:
             self._set(path, None)
 
     def _look_at_file(self, path: str, found: os.stat_result) -> None:
+        if self._watcher and self._watcher.has_room and not in_git(path):
+            self._watcher.watch_file(self._base + path, path)
+            found = os.lstat(self._base + path)
         same = self._stamps.get(path) == _stamp(found)
         if same and path not in self._racy:
             if path in self._known:

@@ -1,0 +1,63 @@
+"""Which tools a run has. Those that TOOLS.md must name are imported only then."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import cache
+from typing import Any
+
+from mdos.guards.snapshots.project import Project
+from mdos.memory.skills import known_paths, load_skill
+from mdos.playbooks.settings import Settings
+from mdos.record.journal import Journal
+from mdos.record.paths import Workspace
+from mdos.tools.consent import Consent
+from mdos.tools.fetch import Fetch
+from mdos.tools.files import Edit, Read, Write
+from mdos.tools.registry import Registry, Tool
+from mdos.tools.shell import Shell
+
+OWN_TOOLS = {"shell", "read", "write", "edit", "fetch", "search"}
+
+
+def toolbox(
+    settings: Settings, shell: Shell, project: Project, consent: Consent, stack: ExitStack
+) -> Registry:
+    """`stack` ends the MCP servers with the run."""
+    sandbox, journal = shell.sandbox, shell.journal
+    files = [tool(sandbox.fence, project.protected, sandbox.temp) for tool in (Read, Write, Edit)]
+    tools: list[Tool] = [shell, *files, Fetch(settings, project, consent)]
+    limits = _tool_limits(project.workspace, settings, journal)
+    if settings.search:
+        from mdos.tools.search import Search
+
+        tools.append(Search(settings, sandbox, journal))
+    if not settings.mcp:
+        return Registry(tools, limits)
+    from mdos.tools.mcp import Servers
+
+    servers = stack.enter_context(closing(Servers(settings, project, sandbox.temp)))
+    return Registry(tools, limits, servers.tools)
+
+
+def _tool_limits(
+    workspace: Workspace, settings: Settings, journal: Journal
+) -> Callable[[], list[Sequence[str]]]:
+    """A `tools` key in TOOLS.md, SOUL.md, the playbook or its skills. Each can only narrow."""
+
+    @cache
+    def of_files(skills: tuple[str, ...]) -> list[Any]:
+        paths = [workspace.soul, *(known_paths(workspace, skills) if skills else ())]
+        found = (load_skill(workspace.root / path).values.get("tools") for path in paths)
+        return [re.split(r"[,\s]+", names) if isinstance(names, str) else names for names in found]
+
+    def limits() -> list[Sequence[str]]:
+        playbook = journal.state.playbook
+        # Other agents' skills have a `tools` key too, with names that mean nothing here.
+        ours = [
+            names for names in of_files(playbook.skills) if set(map(str, names or ())) & OWN_TOOLS
+        ]
+        lists = [settings.tools, playbook.extra.get("tools"), *ours]
+        return [names for names in lists if isinstance(names, list | tuple)]
+
+    return limits
