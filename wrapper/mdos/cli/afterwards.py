@@ -34,8 +34,10 @@ def undo(cli: Cli, run: str | None) -> int:
     state = undo(cli.find_run(run), options_for(cli))
     assert state.undone
     restored, conflicts = state.undone.restored, state.undone.conflicts
-    lines = [f"Undid run {state.run}: {count(len(restored), 'file')} put back."]
-    lines += [f"  {name(path)}" for path in first(restored, 20)]
+    lines = [f"Undid run {state.run}, in {count(len(restored), 'file')}."]
+    added = set(state.changed().added) | state.by_checks
+    done = [f"{'removed ' if path in added else 'restored'}  {name(path)}" for path in restored]
+    lines += [f"  {line}" for line in first(done, 20)]
     lines += [f"Conflict: {name(path)} is left as it is: {why}." for path, why in conflicts.items()]
     if any(ref.before != ref.after for ref in state.refs.values()):
         lines.append("The run moved git refs, which stay where they are. Its receipt lists them.")
