@@ -84,7 +84,8 @@ class Project:
         self.look()
         manifest, state = self.tracker.manifest, self.journal.state
         if state.snapshot is None:
-            left_out = tuple(path for path, entry in manifest.items() if _is_unkept(path, entry))
+            odd = ((p, e) for p, e in manifest.items() if "-" in e or e == LEFT_OUT)
+            left_out = tuple(path for path, entry in odd if _is_unkept(path, entry))
             self.journal.emit(ev.Snapshotted(self.store.save(manifest), left_out))
             return []
         changes = differences(last_seen(self.store, self.journal.events), manifest)

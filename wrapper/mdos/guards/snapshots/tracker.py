@@ -42,7 +42,7 @@ class Tracker:
         self._watcher: Watcher | None = None
         self._can_watch, self._scans = True, 0
         self._index = store.vault / "index" / f"{digest(str(root))}.json"
-        self._index_is_stale = False
+        self._stale = 0  # files read since the index was saved
         self._known: Manifest = {}
         with suppress(OSError, ValueError, KeyError):
             index = json.loads(self._index.read_bytes())
@@ -54,7 +54,8 @@ class Tracker:
         """Take the first look. Files that an earlier run stored are not read again."""
         self._look_everywhere()
         self._known, self._before = {}, {}
-        self._save_index()
+        if self._stale > len(self.manifest) // 2:  # too much reading to risk losing it to a kill
+            self._save_index()
 
     def scan(self) -> list[Change]:
         """What changed since the last look. `touched` is then what was rewritten unchanged."""
@@ -79,15 +80,21 @@ class Tracker:
             yield from self.below(child)
 
     def close(self) -> None:
+        self._stop_watching()
+        with suppress(OSError):
+            # Reading a few files again next time is cheaper than writing a large index now.
+            if self._stale > len(self.manifest) // 1000:
+                self._save_index()
+            elif self._scans:
+                os.utime(self._index)
+
+    def _stop_watching(self) -> None:
         if self._watcher:
             self._watcher.close()
             self._watcher = None
 
     def _save_index(self) -> None:
-        if not self._index_is_stale:
-            with suppress(OSError):
-                os.utime(self._index)
-            return
+        self._stale = 0
         paths = [path for path in self.manifest if path in self._stamps and path not in self._racy]
         index = {
             "format": FORMAT,
@@ -109,7 +116,7 @@ class Tracker:
             except OSError:
                 self._can_watch = False
             if not self._can_watch:
-                self.close()
+                self._stop_watching()
         self._look_inside("", self._list(""))
 
     def _list(self, folder: str) -> list[str]:
@@ -121,7 +128,7 @@ class Tracker:
                 return []
             except OSError:
                 self._can_watch = False
-                self.close()
+                self._stop_watching()
         try:
             return os.listdir(self._base + folder)
         except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -134,8 +141,22 @@ class Tracker:
         for gone in self._children.get(folder, present) - present:
             self._set(gone, None)
         self._children[folder] = present
-        for path in paths:
+        watching_files = self._watcher and self._watcher.has_room
+        for path in self._unknown(paths) if self._known and not watching_files else paths:
             self._look(path)
+
+    def _unknown(self, paths: list[str]) -> list[str]:
+        """Take over the files that are as the index has them, in a tight loop. Returns the rest."""
+        known, stamps, base, rest = self._known, self._stamps, self._base, []
+        for path in paths:
+            try:
+                if stamps[path] == _stamp(os.lstat(base + path)) and path not in self.ignored:
+                    self.manifest[path] = known[path]
+                    continue
+            except (KeyError, OSError):
+                pass
+            rest.append(path)
+        return rest
 
     def _look(self, path: str) -> None:
         if path in self.ignored:
@@ -175,7 +196,8 @@ class Tracker:
         if not same and entry == self.manifest.get(path):
             self.touched.append(path)
         self._set(path, entry)
-        self._stamps[path], self._index_is_stale = _stamp(found), True
+        self._stamps[path] = _stamp(found)
+        self._stale += 1
         (self._racy.add if recent else self._racy.discard)(path)
 
     def _look_at_folder(self, path: str, found: os.stat_result) -> None:
