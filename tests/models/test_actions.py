@@ -104,3 +104,8 @@ def test_the_examples_fit_the_real_tools():
     schema = as_json_request(request(tools=(registry.PLAN, *acting, registry.DONE))).schema
     for action in examples()[1::2]:
         jsonschema.validate(json.loads(action.content), schema)
+
+
+def test_an_action_that_was_cut_off_is_not_shown_again():
+    sent = as_json_request(request(Message("assistant", LS[:-9]), Message("user", "Send less.")))
+    assert sent.messages[-1] == Message("user", "Count the files.\n\nSend less.")

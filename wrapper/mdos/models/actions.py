@@ -44,7 +44,7 @@ def as_json_request(request: Request) -> Request:
     if not request.tools:
         return request
     guide = render("actions/system", tools="\n".join(map(_describe, request.tools)))
-    messages = [_plain(message) for message in request.messages]
+    messages = [_plain(message) for message in request.messages if not _is_broken(message)]
     start = 1 if messages and messages[0].role == "system" else 0
     messages[start:start] = [Message("system", guide), *examples()]
     merged = []
@@ -130,6 +130,11 @@ def examples() -> tuple[Message, ...]:
     text = render("actions/examples", plan_first=render("work/plan-first"))
     turns = re.split(r'(?m)^(\{"name".*)$', text)[:-1]
     return tuple(Message(("user", "assistant")[n % 2], t.strip()) for n, t in enumerate(turns))
+
+
+def _is_broken(message: Message) -> bool:
+    """An action that was cut off or garbled. Shown it again, a small model copies it."""
+    return message.role == "assistant" and not message.calls and message.content.startswith("{")
 
 
 @per_message
