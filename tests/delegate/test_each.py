@@ -6,8 +6,10 @@ import threading
 
 import pytest
 
+from mdos.memory.learned import fingerprint
 from mdos.record.costs import sum_costs
 from mdos.record.paths import Workspace
+from mdos.record.playbook import Playbook
 from support.box import steps, wait_until
 from support.model_server import done, write
 
@@ -154,3 +156,29 @@ def test_rows_delegate_and_each_gets_its_own_answer(box, model, here):
     result = here.resume(answer="y")
     assert (result.status, result.model_calls) == ("achieved", 4)
     assert result.changed.added == ["a.txt", "a.x", "b.txt", "b.y"]
+
+
+def test_every_row_of_a_learned_task_follows_its_workflow(box):
+    task = "Greet the person."
+    learned = f"learned: {{task: {fingerprint(Playbook('', task))}}}"
+    head = f"---\ninputs: {{name: {{default: first}}}}\n{learned}\n---\n"
+    each(box, head + steps('touch "$name.txt"'), "ab")
+    result = box.json("run", task, "--each", "rows.csv")
+    assert (result["status"], result["changed"]["added"]) == ("achieved", ["a.txt", "b.txt"])
+
+
+def test_a_folder_that_cannot_come_back_is_named_and_is_no_output(box):
+    head = "---\ninputs: [name]\noutputs: [env/tool]\n---\n"
+    make = "mkdir env __pycache__; touch env/pyvenv.cfg env/tool"
+    result = box.json(*each(box, head + steps(make), "a"))
+    assert (result["status"], statuses(result)) == ("not-achieved", ["achieved"])
+    assert "env/tool is missing" in result["message"]
+    assert re.findall(r"(\S+) is a dependency", box.read(result["receipt"])) == ["env/"]
+
+
+def test_links_lead_out_of_the_project_and_within_the_copy(box):
+    box.write("../data/a", "outside\n")
+    box.sh("mkdir in out; ln -s ../../data in/data; ln -s ../out in/out")
+    result = box.json(*each(box, HEAD + steps('cp "in/data/$name" in/out/'), "a"))
+    assert (result["status"], result["changed"]["added"]) == ("achieved", ["out/a"])
+    assert box.read("out/a") == "outside\n"

@@ -9,6 +9,7 @@ import click
 
 from mdos.cli.attend import attend, model_options, options_for, yes_option
 from mdos.cli.common import Cli, command, run_argument
+from mdos.memory.learned import reuse
 from mdos.playbooks.tasks import load_task, resolve_inputs
 from mdos.record.errors import UsageError
 from mdos.record.playbook import Playbook
@@ -55,7 +56,10 @@ def run(
     values |= _values(inputs)
     if jobs and each is None:
         raise UsageError("--jobs has no rows to run", fix="add --each FILE")
-    rows = [] if each is None else _read_rows(each, playbook, values)
+    rows = []
+    if each is not None:
+        playbook = reuse(cli.workspace, playbook)[0]
+        rows = _read_rows(each, playbook, values)
     if dry_run:
         return _show_plan(cli, playbook, values, options, rows)
     if rows:

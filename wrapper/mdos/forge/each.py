@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from mdos.forge import delegate_link as link
-from mdos.forge.each_merge import bring_back, starting_point
+from mdos.forge.each_merge import bring_back, left_behind, starting_point
 from mdos.forge.each_row import Job, Place, run_row
 from mdos.forge.executors import Executor, Lost, open_executor
 from mdos.forge.trial_copy import remove_tree
@@ -31,13 +31,15 @@ from mdos.runtime.session import Run
 
 JOBS = 8
 LEAST_USD, ROW_USD = 0.001, 1.0
-_COMMITS = ev.Noted("warning", "Only files come back from rows: their commits and branches do not.")
 
 
 def as_task(
     task: Playbook, rows: list[dict[str, str]], shared: Mapping[str, str], jobs: int | None
 ) -> Playbook:
-    """The whole, which carries the task and its rows, so that they are frozen with it."""
+    """The whole, which carries the task and its rows, so that they are frozen with it.
+
+    It names the task's workflow, or else one that was learned from its text would take its place.
+    """
     title = f"{task.title or task.name}, for {count(len(rows), 'row')}"
     frozen = json.loads(json.dumps(task, default=encode))
     return Playbook(
@@ -46,6 +48,8 @@ def as_task(
         task.path,
         title=title,
         steps=(Step("Run every row", blocks=(Block("agent", "each"),)),),
+        workflow=task.workflow,
+        outputs=task.outputs,
         may_change=task.may_change,
         extra={"each": {"task": frozen, "rows": rows, "shared": dict(shared), "jobs": jobs}},
     )
@@ -252,7 +256,7 @@ class Batch:
                 link.listed(now),
                 *[link.MODEL_CALL] * (now.model_calls - part.model_calls),
                 *(event for event in events if not _is_local(event)),
-                *[_COMMITS] * bool(state.refs),
+                *left_behind(state),
             )
         return state
 

@@ -1,9 +1,10 @@
 """Bringing rows' changes back into the project, without overwriting anyone's."""
 
+import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from mdos.forge import delegate_link as link
 from mdos.guards.snapshots.restore import restore
@@ -12,7 +13,7 @@ from mdos.record.actions import Action, Change, Outcome
 from mdos.record.entries import LEFT_OUT, Manifest, is_file, is_folder
 from mdos.record.result import Part
 from mdos.record.state import State
-from mdos.record.wording import first
+from mdos.record.wording import first, name
 from mdos.runtime.session import Run
 
 Offers = dict[str, dict[int, Change]]
@@ -28,10 +29,33 @@ def starting_point(run: Run) -> Manifest:
         del entries[".git"]
     records = (f"{run.workspace.state}/", f"{run.workspace.logs}/")
     return {
-        path: entry
+        path: _reaching(project.root, path, entry)
         for path, entry in entries.items()
         if entry and not f"{project.root}/{path}/".startswith(records)
     }
+
+
+def _reaching(root: Path, path: str, entry: str) -> str:
+    """A link that leads out of the project must lead to the same place from a copy."""
+    if entry.startswith("l:"):
+        folder = os.path.dirname(path)
+        if f"{os.path.normpath(os.path.join(folder, entry[2:]))}/".startswith("../"):
+            return f"l:{root / folder / entry[2:]}"
+    return entry
+
+
+def left_behind(row: State) -> Iterator[ev.Noted]:
+    """What a row made that cannot come back."""
+    if row.refs:
+        yield ev.Noted(
+            "warning", "Only files come back from rows: their commits and branches do not."
+        )
+    for path, change in row.work.items():
+        if change.after == LEFT_OUT and not path.endswith(("__pycache__", "_cache")):
+            said = (
+                f"{name(path)}/ is a dependency or build folder, and does not come back from rows."
+            )
+            yield ev.Noted("warning", said)
 
 
 def bring_back(run: Run, key: str, achieved: Mapping[int, State]) -> None:
