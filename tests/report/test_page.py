@@ -130,6 +130,11 @@ def test_lineage_puts_children_under_parents_and_marks_the_live_text(box, page):
     assert "cannot use the archive" in words(page(), "variants")
 
 
+def test_no_command_under_need_you_could_reach_another_run(box, page):
+    waiting = run(box, "## Steps\n1. Ask\n   ```confirm\n   Ship it?\n   ```\n").run
+    assert words(page(), "waiting").endswith(f"Ship it? mdos approve {waiting} mdos deny {waiting}")
+
+
 def test_waiting_runs_come_first_with_their_commands(box, page):
     events = digest_run()
     waits = next(n for n, event in enumerate(events) if isinstance(event, ev.Ended))

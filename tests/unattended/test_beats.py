@@ -13,7 +13,7 @@ from mdos.hosts.heartbeat_timers import timer
 from mdos.record.paths import Workspace
 from mdos.runtime import control
 from mdos.runtime.cancel import cancel
-from support.box import REPOSITORY, wait_until
+from support.box import REPOSITORY, steps, wait_until
 from support.http_server import Answer, HttpServer
 
 SIGN_OFF = "## Steps\n\n1. Ship\n   ```confirm\n   Ship it?\n   ```\n"
@@ -68,6 +68,18 @@ def test_overlapping_beats_run_each_workflow_once(box, beats, tmp_path):
         box.write("go", "")
         assert slow.communicate() == ("", "")
     assert box.read("ticks") == (tmp_path / "other/ticks").read_text() == "x\n"
+
+
+def test_what_a_beat_writes_is_not_taken_for_a_runs_doing(box, beats):
+    box.env["MDOS_SANDBOX"] = "off"
+    beats.schedule("odd", "true", every="soon")
+    box.write("task.md", steps("touch began; until [ -e go ]; do sleep 0.05; done"))
+    with box.spawn("run", "task.md") as process:
+        wait_until(lambda: box.has("began"))
+        box.cli("heartbeat")
+        box.write("go", "")
+        assert "Achieved" in process.communicate()[0]
+    assert beats.kinds == [("odd", "health")]
 
 
 def test_last_success_suits_git_and_moves_only_on_success(box, beats):
@@ -160,10 +172,12 @@ def test_the_cron_line_is_silent_on_the_starter_workspace_in_a_bare_environment(
     assert state["format"] == 1 and "compact-memory" in state["items"]
 
 
-def test_the_launchd_job_is_a_property_list(tmp_path):
+def test_the_launchd_job_is_a_property_list(tmp_path, monkeypatch):
+    monkeypatch.setenv("MDOS_PROGRAM", "./agent")
     workspace = Workspace(tmp_path / "a & <b>")
     job = plistlib.loads(timer("launchd", workspace, []).encode())
     assert job["ProgramArguments"][-2:] == ["heartbeat", f"--workspace={workspace.root}"]
+    assert "MDOS_PROGRAM=./agent" in job["ProgramArguments"]
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")

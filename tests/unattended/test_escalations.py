@@ -1,6 +1,8 @@
+import re
 from pathlib import Path
 
 from mdos.hosts import escalations
+from support.box import steps
 
 
 def test_a_failure_is_told_once_with_its_playbook_and_output(beats):
@@ -73,3 +75,22 @@ def test_a_torn_line_does_not_spoil_the_next(box, beats):
     beats.schedule("backup", "false")
     beats()
     assert box.read("STATE/escalations.jsonl").splitlines()[1].startswith('{"format": 1, "at"')
+
+
+def test_each_watch_that_a_workflow_calls_is_told(box, beats):
+    watch = steps('echo "notify=$feed changed" >> "$MDOS_VARS"')
+    box.write("WORKFLOWS/watch.md", f"---\ninputs: [feed]\n---\n{watch}")
+    calls = "## Steps\n1. Look\n   ```agent\n   run watch feed=a\n   run watch feed=b\n   ```\n"
+    beats.schedule("feeds", body=calls)
+    beats(), beats(1)
+    told = [(found["playbook"], found["message"]) for found in beats.escalations]
+    assert told == [("feeds", "a changed"), ("feeds", "b changed")]
+
+
+def test_every_command_in_a_message_names_its_run(beats):
+    beats.schedule("a", body="## Steps\n1. Ship\n   ```confirm\n   Ship it?\n   ```\n")
+    beats.schedule("b", "true", front="inputs: [colour]")
+    ship, ask = (state.run for state in beats().ran)
+    commands = [f"approve {ship}", f"deny {ship}", f"resume {ask} --answer TEXT"]
+    assert re.findall("`mdos (.*?)`", beats.inbox) == commands
+    assert "Ship it?" in beats.inbox and "What is `colour`?" in beats.inbox

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -26,6 +27,7 @@ FORMAT = 1
 NOTIFY_SECONDS = 30.0
 MOST_UNSENT = 100
 MOST_FAILURES = 3
+_ADVICE = re.compile(r"(Go on with `[^`]*` or `[^`]*`|Answer with `[^`]*`|`[^`]*` goes on)\.\Z")
 
 
 @dataclass(frozen=True)
@@ -92,24 +94,42 @@ def of_problem(playbook: str, error: Exception) -> Escalation:
     return Escalation(digest(playbook, message), "health", playbook, message)
 
 
+def without_advice(message: str) -> str:
+    """Less its closing commands, which name no run. Read later, they could reach another."""
+    return _ADVICE.sub("", message).rstrip()
+
+
 def of_run(workspace: Workspace, state: State) -> list[Escalation]:
     """Whether the run fired as a watch, and whether it stopped short in a way nobody chose."""
-    ended, task, found = state.ended, state.started.task, []
+    ended, task = state.ended, state.started.task
     if ended is None or ended.cancelled or state.undone:
         return []
-    name, fired = task.workflow or task.name, state.variables.get("notify", "").strip()
-    if fired and all(declared.name != "notify" for declared in state.playbook.inputs):
-        found.append(Escalation(digest(state.run, fired), "watch", name, fired, state.run))
+    name, run = task.workflow or task.name, state.run
+    found = [
+        Escalation(digest(run, fired), "watch", name, fired, run)
+        for fired in dict.fromkeys(_fired(workspace, state))
+    ]
     if ended.status != "achieved":
         kind = ended.waiting_for or ("stranded" if ended.status == "interrupted" else "failure")
         commands = [f"`{line}` {does}" for line, does in wording.next_commands(state)]
-        key, status = digest(state.run, str(ended.at)), wording.verdict(state)
-        found.append(Escalation(key, kind, name, ended.message, state.run, status, commands))
-    scrub = run_scrubber(workspace, state) if found else str
-    return [
-        replace(e, message="\n".join(wording.excerpt(scrub(e.message), 15, 25, 2000)))
-        for e in found
-    ]
+        key, status = digest(run, str(ended.at)), wording.verdict(state)
+        message = _shown(workspace, state, without_advice(ended.message))
+        found.append(Escalation(key, kind, name, message, run, status, commands))
+    return found
+
+
+def _fired(workspace: Workspace, state: State) -> Iterator[str]:
+    """The `notify=` lines of a run and of the workflows that it called."""
+    fired = state.variables.get("notify", "").strip()
+    if fired and all(declared.name != "notify" for declared in state.playbook.inputs):
+        yield _shown(workspace, state, fired)
+    for part in state.parts():
+        with suppress(UsageError):  # It was deleted.
+            yield from _fired(workspace, runs.load(workspace, part.run)) if part.run else ()
+
+
+def _shown(workspace: Workspace, state: State, text: str) -> str:
+    return "\n".join(wording.excerpt(run_scrubber(workspace, state)(text), 15, 25, 2000))
 
 
 def escalate(workspace: Workspace, topic: str, standing: Sequence[Escalation]) -> list[Escalation]:

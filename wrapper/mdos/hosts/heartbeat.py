@@ -22,6 +22,7 @@ from mdos.record.errors import MdosError, UsageError
 from mdos.record.files import locked
 from mdos.record.paths import Workspace
 from mdos.record.playbook import Playbook
+from mdos.record.presence import announce
 from mdos.record.state import State
 from mdos.runtime import control, intake
 from mdos.runtime.options import Options
@@ -64,6 +65,7 @@ class Beat:
         return self.options.workspace
 
     def beat(self) -> None:
+        announce(self.workspace)
         with self._watching("workspace", "check"):
             _check_workspace(self.workspace)
         if not self.problems:

@@ -9,7 +9,7 @@ import sys
 from mdos.record.paths import Workspace
 
 MINUTES = 5
-_CARRIED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "LANG", "TZ")
+_CARRIED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "LANG", "TZ", "MDOS_PROGRAM")
 
 
 def timer(kind: str, workspace: Workspace, flags: list[str]) -> str:

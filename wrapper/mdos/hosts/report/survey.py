@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import median
 
+from mdos.hosts.escalations import without_advice
 from mdos.record import events as ev
 from mdos.record import journal, runs, wording
 from mdos.record.costs import charges, playbook_of
@@ -141,6 +142,7 @@ def _row(folder: str, state: State, events: list[ev.Event]) -> Row:
     checks, commands = state.check_results(), wording.next_commands(state)
     stopped = state.status in ("waiting", "error", "interrupted")
     onward = [command for command in commands if f" undo {state.run}" not in command[0]]
+    message = without_advice(state.result().message) or wording.verdict(state)
     cancelled = state.ended is not None and state.ended.cancelled
     return Row(
         run=state.run,
@@ -158,6 +160,6 @@ def _row(folder: str, state: State, events: list[ev.Event]) -> Row:
         spend=wording.spend(state),
         model_calls=state.model_calls,
         charges=list(charges(state, events)),
-        waits=wording.one_line(state.result().message) if stopped and onward else "",
+        waits=wording.one_line(message) if stopped and onward else "",
         commands=onward,
     )
