@@ -27,7 +27,8 @@ _STRING = re.compile(
 _FORMATS = re.compile(r"\\[\dntrsdwb]|%[-\d.]*[a-zA-Z]+|\{\d,?\d?\}|\[\^?(?:\w-\w)+\W*\]|utf-8")
 _FIELDS = re.compile(r'\{[^{}"\n]*\}|__main__')
 _POSITIONS = re.compile(
-    r"\$\d+|\[-?\d?:?-?\d?\]|, ?\d\)|(?:indent|scale) ?= ?\d|NR ?(?:>=|==) ?2\b|\^?\+2\b|\b2,\$"
+    r"\$\d+|\[-?\d?:?-?\d?\]|, ?\d\)|(?:indent|scale) ?= ?\d|\^?\+2\b|\b2,\$"
+    r"|NR ?(?:>= ?2\b|== ?2 ?\|\|)"
 )
 NUMBER = re.compile(r"(?<![^\W_])\d+(?:\.\d+)?")
 

@@ -47,6 +47,7 @@ class Recording:
     """`playbook` has the steps that a person wrote, or else the whole task as one step.
 
     `observations` are what the model was shown, each with what it had itself said by then.
+    `told` is how many were in when a person first spoke to it.
     """
 
     state: State
@@ -54,6 +55,7 @@ class Recording:
     start: Manifest
     moves: list[Move]
     observations: list[tuple[str, str]]
+    told: int | None = None
 
     @property
     def is_prose(self) -> bool:
@@ -96,6 +98,8 @@ def read_recording(workspace: Workspace, run_id: str) -> Recording:
             case ev.Drifted():
                 _take_in(recording, event)
             case ev.Answered() | ev.Noted(kind="told"):
+                if recording.told is None:
+                    recording.told = len(recording.observations)
                 recording.observations.append(("", event.text))
             case ev.Noted(kind="irreversible"):
                 networked |= event.text.endswith("had the network")

@@ -7,19 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from mdos.forge.learn_literals import literals, with_variables
+from mdos.forge.learn_literals import literals, spells, with_variables
 from mdos.forge.learn_moves import Move, Recording, is_work
-from mdos.forge.learn_provenance import Composed, Provenance, words
-from mdos.forge.learn_pruning import TEMP
+from mdos.forge.learn_provenance import Composed, Provenance, require_no_choice, words
+from mdos.forge.learn_pruning import SCRATCH, TEMP
 from mdos.forge.learn_scripts import script_of, text_of
 from mdos.forge.learn_stage import Stage
 from mdos.guards import bash
 from mdos.guards.invoked import invoked
 from mdos.guards.secrets import MARKER
 from mdos.record.actions import Action, Change, Outcome
-from mdos.record.entries import content_of, in_git
+from mdos.record.entries import content_of, in_git, is_file
 
-MOST_LABELS = 2
+_PLACES = ("cp", "mv", "ln", "touch", "mkdir")
+_FILE_NAME = re.compile(r"[\w-]{2,}\.[a-z]{2,4}(?![\w(])")
+_TO_RUN = re.compile(r"(?i)\b(?:run|execute)\W+(?:(?:the|all|unit|our) )*(\w+?)s?\b")
 _READS_MORE = re.compile(
     r"\b(?:git|ls|find|stat|du|date|make|npm|listdir|scandir|walk|r?glob|iterdir|datetime)\b|\*"
 )
@@ -53,7 +55,51 @@ def judge(stage: Stage, recording: Recording, moves: Sequence[Move]) -> list[Par
             stage.go_back(before)
             stage.answer(part.moves)
         parts.append(part)
+    for index in range(len(recording.playbook.steps)):
+        own = [part for part in parts if part.moves[0].step == index]
+        try:
+            _require_whole(recording, index, own)
+        except Composed as reason:
+            for part in own:
+                part.script, part.why = "", part.why or str(reason)
     return parts
+
+
+def _require_whole(recording: Recording, index: int, parts: list[Part]) -> None:
+    """Raise Composed if a step's scripts pass over something that it gives or asks for.
+
+    What needed no action that day may need one tomorrow, and only the model looked.
+    """
+    playbook, step = recording.playbook, recording.playbook.steps[index]
+    brief = playbook.brief or playbook.description if len(playbook.steps) == 1 else ""
+    asked, scripts = f"{brief}\n\n{step.text}", "\n".join(part.script for part in parts)
+    written = "\n".join(b.text for s in playbook.steps + playbook.after for b in s.of("run"))
+    moves = [move for move in recording.moves if move.step == index]
+    ran = "\n".join(m.command for m in moves if m.action.actor == "script" and m.outcome.ok)
+    for name in recording.state.variables:
+        own = "\n".join([asked, *(block.text for block in step.of("run"))])
+        word = re.compile(rf"\b{name}\b")
+        owed = word.search(own) or not word.search(written)
+        if owed and not re.search(
+            rf"(?:\$|ENV\w*|env\w*(?:\.get)?)\W{{0,2}}{name}\b", f"{ran}\n{scripts}"
+        ):
+            raise Composed(f"no command uses the input `{name}`")
+    if index in recording.state.repaired or not all(part.script for part in parts):
+        return
+    require_no_choice(asked, scripts)
+    kept = [move for part in parts for move in part.moves]
+    dropped = "\n".join(move.action.label for move in moves if move not in kept)
+    used = [scripts, *(path for part in parts for path in part.reads)]
+    used += [path for move in kept for path in move.paths] + [*recording.state.variables.values()]
+    runs_tools = invoked([scripts]).scripts - {path for part in parts for path in part.helpers}
+    present = {posixpath.basename(p) for p, entry in recording.start.items() if is_file(entry)}
+    names = present.intersection(re.findall(r"[\w.-]*\w", asked)).union(_FILE_NAME.findall(asked))
+    for name in sorted(names):
+        if not spells("\n".join(used), name) and (name in dropped or not runs_tools):
+            raise Composed(f"the task names `{name}`, which no command uses")
+    for name in _TO_RUN.findall(asked):
+        if name in dropped and not any(name in move.action.label for move in kept):
+            raise Composed("the model ran something that the task asks for, and judged its result")
 
 
 def _cut(moves: Sequence[Move], known: Provenance) -> Iterator[Part]:
@@ -84,6 +130,8 @@ def _compile(stage: Stage, recording: Recording, part: Part, before: dict[str, s
         raise Composed("a host did it, so no commands were recorded")
     if any(move.beyond for move in part.moves):
         raise Composed("it reached beyond the project, where nothing can be proven")
+    if recording.told is not None and part.moves[-1].seen > recording.told:
+        raise Composed("it follows what a person said during the run")
     known, store = Provenance(recording, part.moves[-1].seen), stage.run.project.store
     plain = script_of(part.moves, part.helpers, known, store)
     script = with_variables(plain, known.variables)
@@ -93,7 +141,7 @@ def _compile(stage: Stage, recording: Recording, part: Part, before: dict[str, s
         raise Composed("its command is too unusual to be read")
     if known.holds_input(script):
         raise Composed("it spells out an input's value where no variable can stand")
-    known.require_no_choice(script)
+    require_no_choice(known.about(script), script)
     commands = any(move.command for move in part.moves)
     tools = invoked([plain]).scripts | part.helpers
     if commands:
@@ -108,6 +156,11 @@ def _compile(stage: Stage, recording: Recording, part: Part, before: dict[str, s
         raise Composed("it fails when it is run as a script")
     changed = [c for c in outcome.changes if is_work(c) and c.path not in part.helpers]
     part.reads = sorted(set(data) - {change.path for change in changed})
+    placed = {posixpath.normpath(x.text) for x in literals(script) if x.program in _PLACES}
+    for path in placed.intersection(c.path for c in changed if c.before is None):
+        stem = posixpath.splitext(path)[0]
+        if not (known.names(path) or known.given.issuperset(words(stem)) or SCRATCH.search(path)):
+            raise Composed("the model chose a file's name")
     for change in changed if commands else ():
         if content_of(change.after) not in (None, content_of(change.before)):
             reads_more = bool(_READS_MORE.search(plain) or tools - part.helpers)
@@ -162,7 +215,7 @@ def _require_computed(
     store = stage.run.project.store
     before, after = text_of(store, change.before), text_of(store, change.after)
     is_edit = before and _SOURCE.search(change.path) and _EDITS.search(script)
-    if is_edit and known.looked and change.path in script and before.split() != after.split():
+    if is_edit and change.path in script and before.split() != after.split():
         if not known.dictates_change(before, after):
             raise Composed("it is the model's own change to the code")
         return
@@ -178,13 +231,14 @@ def _require_computed(
     new = (spelled & set(words("\n".join(lines)))) - known.given - known.keys - {"0", "1"}
     prose = [x for x in fixed if not _is_label(x, after, known) and not known.dictates(x, script)]
     labels = new.difference(*map(words, fixed))
-    if prose or len(labels) > MOST_LABELS or labels & known.observed:
+    keys = set(words(" ".join(re.findall(r'(\w+)"? ?[:=]', after)))) - known.observed
+    if prose or labels - keys:
         raise Composed("the model wrote some of the text itself")
     if starved is None:
         responds = bool(set(_named_files(script, stage.manifest, set())) - {change.path})
     else:  # Finding nothing looks the same with no data.
         responds = starved.get(change.path) != change.after or set(words(after)) <= {"0"}
-    if not (responds or reads_more or not known.looked or known.dictates(after)):
+    if not (responds or reads_more or known.dictates(after)):
         raise Composed("its result does not depend on the project's data")
 
 
@@ -194,4 +248,4 @@ def _is_label(line: str, text: str, known: Provenance) -> bool:
     first = text.startswith(line) and not re.search(r"\d", line)
     if first and re.fullmatch(r"[|\s]*\w+(?: ?[,;|\t] ?\w+)+[|\s]*", line):
         return True
-    return (line.startswith("#") or line.endswith(":") or (first and not new)) and len(new) <= 1
+    return len(new) <= 1 if line.endswith(":") else not new and (first or line.startswith("#"))

@@ -11,18 +11,23 @@ from mdos.forge.learn_moves import Recording
 _WORD = re.compile(r"\d+(?:\.\d+)*(?![^\W_])|[^\W_]+")
 _COUNTING = "zero one two three four five six seven eight nine ten eleven twelve"
 _FREE_NUMBERS = {"0", "1", "0.0", "100"}
-_CHOICE = re.compile(
+_CONDITION = re.compile(
     r"(?i)\bif\b(?! (?:needed|missing|necessary|(?:it|they) (?:do|is|are)\w* ?n.t (?:exist|there)))"
-    r"|\b(?:whether|otherwise|unless|whichever|either|depending|which of"
-    r"|(?:larg|bigg|small|new|old|lat|long|short|high|low)(?:est|er of))\b"
+    r"|\b(?:whether|otherwise|unless|whichever|either|depending|which of)\b"
 )
+_RANK = re.compile(
+    r"(?i)\b(?:best|worst|(?<!at )(?:most|least)|maximum|minimum|(?:larg|bigg|small|new|old|lat"
+    r"|earli|long|short|high|low|great|few|cheap|fast|slow)(?:est|er of))\b"
+)
+_CHOICE = re.compile(f"{_CONDITION.pattern}|{_RANK.pattern.removeprefix('(?i)')}")
 _WEAK_CHOICE = re.compile(r"(?i)\b(?:or|which|when|else|who)\b")
 _CUE = (
     r"""(?:^[\s\d.*>-]*|[:="'`“]|\b(?:to|contain\w*|writ\w+|put|add|append|say\w*|read\w*|with"""
     r"|exactly|only|lines?|words?|text|number|value|string|message|heading|header|content)\b)\W*"
 )
-_BRANCHES = re.compile(r"\b(?:if|case)\b|\|\||\?")
-_SELECTS = re.compile(r"\b(?:awk|grep|sort|sorted|find|jq|max|min|ls)\b")
+_BRANCHES = re.compile(r"\b(?:if|case)\b|\|\|(?! *(?:true|:|test \$\?))|(?<!\$)\?")
+_COMPARES = re.compile(r"(?:\$\d+|\bselect\([^)]*) ?(?:[<>~]|[=!]=)")
+_ORDERS = re.compile(r"\b(?:sort|sorted|max|min|most_common)(?:\b|_)|\bls +-\w*[tS]|\bgit log\b")
 
 
 class Composed(Exception):
@@ -32,6 +37,15 @@ class Composed(Exception):
 def words(text: str) -> list[str]:
     """In lower case and in the singular, so that "the errors" gives `ERROR`."""
     return [re.sub(r"(?<=[a-z]{3})s$", "", word) for word in _WORD.findall(text.lower())]
+
+
+def require_no_choice(asked: str, script: str) -> None:
+    """Raise Composed if what is `asked` leaves a choice to the data, and the script makes none."""
+    decides = _BRANCHES.search(script) or _COMPARES.search(script)
+    if not decides and (
+        _CONDITION.search(asked) or (_RANK.search(asked) and not _ORDERS.search(script))
+    ):
+        raise Composed("the task leaves a choice, which the model made")
 
 
 class Provenance:
@@ -46,7 +60,9 @@ class Provenance:
         steps = () if recording.is_prose else playbook.steps
         scripts = [block.text for step in steps for block in step.of("run")]
         told = [playbook.description, playbook.brief, *(step.text for step in steps)]
-        self.task = "\n\n".join([*told, *playbook.outputs, *self.variables.values()])
+        told += playbook.outputs
+        self.task = "\n\n".join([*told, *self.variables.values()])
+        self._of_inputs = set(words(self.task)) - set(words("\n".join([*told, *scripts])))
         self.given = set(words("\n".join([self.task, *scripts])))
         self.given |= {str(n) for n, word in enumerate(_COUNTING.split()) if word in self.given}
         checks = [check.command for check in playbook.checks if check.author == "person"]
@@ -54,12 +70,10 @@ class Provenance:
         self.own: set[str] = set()
         self.observed: set[str] = set()
         self.keys: set[str] = set()
-        self.looked = False
         for said, heard in recording.observations[:seen]:
             self.own |= set(words(said)) - self.observed
             self.observed |= set(words(heard)) - self.own
             self.keys |= _keys(heard)
-            self.looked |= bool(heard.strip())
 
     def names(self, path: str) -> bool:
         """Whether the task, or one of its checks, speaks of this file or folder."""
@@ -68,9 +82,11 @@ class Provenance:
         return any(spells(self._names, form) for form in (name, stem if len(stem) > 2 else name))
 
     def holds_input(self, text: str) -> bool:
-        """Whether the text spells out an input's value. In a script, `$2` is no such thing."""
+        """Whether the text spells out an input's value, or a word of one. `$2` is no such thing."""
         values = filter(str.strip, self.variables.values())
         spelled = " ".join(literal.text for literal in literals(text))
+        if self._of_inputs.intersection(words(spelled if " " in text else text)):
+            return True
         return any(spells(spelled if " " in text and v.isdigit() else text, v) for v in values)
 
     def is_sure_output(self, path: str) -> bool:
@@ -92,7 +108,7 @@ class Provenance:
             path = posixpath.normpath(literal.text)
             if path in tools or (path in files and self.names(path)):
                 continue
-            if path in files and self.looked and not set(words(path)) <= self.own:
+            if path in files and not set(words(path)) <= self.own:
                 raise Composed("it names a file that the model picked")
             text = re.sub(r"(?<=[^\s\d])\.[a-z]{1,4}$|^/(?:tmp|dev)/.*", "", literal.text)
             printed = literal.program == "echo"
@@ -109,21 +125,19 @@ class Provenance:
             if is_message and words(text) and not self.dictates(text):
                 raise Composed("the model wrote its message")
 
-    def require_no_choice(self, script: str) -> None:
-        """Raise Composed if the task leaves a choice to the data, and the script makes none."""
-        if self.looked and not (_BRANCHES.search(script) or _SELECTS.search(script)):
-            spelled = {word for literal in literals(script) for word in words(literal.text)}
-            if any(map(_CHOICE.search, self._sentences(spelled))):
-                raise Composed("the task leaves a choice, which the model made")
+    def about(self, script: str) -> str:
+        """The task's sentences that share a word with a script's values."""
+        spelled = {word for literal in literals(script) for word in words(literal.text)}
+        return "\n".join(self._sentences(spelled))
 
     def dictates(self, text: str, script: str = "") -> bool:
         """Whether the task gives this very text. A `script` that branches may choose among some."""
         found = words(text)
         if not found:
-            return not self.looked or bool({"empty", "blank", "touch"} & self.given)
+            return bool({"empty", "blank", "touch"} & self.given)
         if not self.given.issuperset(found):
             return False
-        if not self.looked or _BRANCHES.search(script):
+        if _BRANCHES.search(script):
             return True
         sentences = self._sentences(set(found))
         choices = (c for s in sentences for p in (_CHOICE, _WEAK_CHOICE) for c in p.findall(s))

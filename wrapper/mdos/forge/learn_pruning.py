@@ -19,7 +19,7 @@ _MUTATES = re.compile(
     re.MULTILINE,
 )
 _CLOCK = re.compile(r"\b(?:date|datetime|time|tar|zip|gzip|git log|random|RANDOM|shuf|mktemp)\b")
-_SCRATCH = re.compile(r"(?i)(?<![a-z])(?:te?mp|scratch|debug|draft|junk|try|attempt)(?![a-z])")
+SCRATCH = re.compile(r"(?i)(?<![a-z])(?:te?mp|scratch|debug|draft|junk|try|attempt)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def prune(parent: Run, recording: Recording) -> Pruned:
     scratch = {
         path
         for path, change in net.items()
-        if change.before is None and _SCRATCH.search(posixpath.basename(path))
+        if change.before is None and SCRATCH.search(posixpath.basename(path))
         if not known.names(path) and any(map(known.names, net))
     }
     wanted = {p: c.after for p, c in net.items() if c.before != c.after and p not in scratch}
