@@ -58,6 +58,16 @@ def test_a_person_saying_it_takes_over_an_observation(box):
     assert box.read("MEMORY.md") == f"Prose.\n\n{entry('Tea is green.', day=date.today())}\nEnd"
 
 
+def test_a_known_sentence_can_gain_a_type_or_notes(box):
+    box.write("MEMORY.md", "Deploy on Mondays.\n")
+    for flags in (["--notes", "see the wiki"], ["--type", "Constraint"]):
+        said = [box.json("memory", "add", "Deploy on Mondays.", *flags)["status"] for _ in "12"]
+        assert said == ["added", "known"]
+    box.json("memory", "compact", "--yes")
+    (kept,) = read_memory(Workspace(box.root)).entries
+    assert (kept.type, kept.notes) == ("Constraint", "see the wiki")
+
+
 def test_inside_codex_an_entry_waits_and_accepting_needs_yes(box):
     first, second, third = from_codex(box, "One.", "Two.", "Three.")
     assert box.json("memory", "review", "--accept", first)["exit"] == 2
@@ -96,6 +106,10 @@ KEPT = [
     entry("Tea is green.").replace("- ", "• "),
     entry("Old but mine.", "Lesson", day=LONG_AGO),
     entry("Use C++.") + entry("Use C."),
+    entry("Use ls -R.") + entry("Use ls -r.") + entry("Team A pays.") + entry("Team pays."),
+    entry("Tea is green.") + "  Owner: Bob\n",
+    entry("Tea is green.", "Fact (kitchen)") + entry("Tea is green.", source="Ann's mail"),
+    entry("Faded.", "Lesson", "observation", LONG_AGO) + "  - But ask Ann.\n",
 ]
 GONE = [
     entry("the tea is green", source="observation"),

@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -96,6 +97,17 @@ def test_duplicates_are_not_added(workspace):
     assert add_entry(workspace, Entry("Fact", "The port is 54.33."))
     with pytest.raises(UsageError, match="needs a statement"):
         add_entry(workspace, Entry("Fact", " \n"))
+
+
+@pytest.mark.parametrize("remark", ["; ask Ann\n", "\n  - Ask Ann.\n", "\n  Owner: Ann\n"])
+def test_a_persons_remark_on_an_observation_outlasts_every_write(workspace, remark):
+    lesson = Entry("Lesson", "It stalls.", "observation", "2026-01-05", "runs r1, r2")
+    before = lesson.markdown().rstrip() + remark
+    workspace.memory.write_text(before)
+    assert not add_entry(workspace, replace(lesson, notes="runs r1, r2, r3"))
+    mine = Entry("Fact", "It stalls.")
+    assert [add_entry(workspace, mine), add_entry(workspace, mine)] == [True, False]
+    assert workspace.memory.read_text() == f"{before}\n{mine.markdown()}"
 
 
 def test_a_linked_memory_stays_a_link(workspace, tmp_path):

@@ -56,8 +56,9 @@ def operate(run: Run, key: str, words: list[str]) -> None:
 def _merge(workspace: Workspace, text: str) -> tuple[str, str]:
     """Of entries that say the same, a person's and then a constraint stays, with all the notes."""
     changes: dict[range, str] = {}
-    for group in _groups(text, lambda entry: wording(entry.key)):
-        rows, best = min(group, key=lambda place: _precedence(place[1]))
+    for alike in _groups(placed(text), lambda entry: wording(entry.key)):
+        rows, best = min(alike, key=lambda place: _precedence(place[1]))
+        group = [place for place in alike if _gives_way(place[1], best)]
         notes = "; ".join(dict.fromkeys(entry.notes for _, entry in group if entry.notes))
         dates = [entry.date for _, entry in group if entry.source == best.source]
         merged = replace(best, date=max(dates), notes=notes)
@@ -66,8 +67,15 @@ def _merge(workspace: Workspace, text: str) -> tuple[str, str]:
     return spliced(text, changes), _said(list(changes.values()).count(""), "duplicate", "merged")
 
 
-def _precedence(entry: Entry) -> tuple[bool, bool, bool]:
-    return entry.source == "observation", entry.type != "Constraint", entry.source != "user"
+def _precedence(entry: Entry) -> tuple[bool, ...]:
+    kind = entry.type != "Constraint", entry.type != "Preference"
+    return entry.source == "observation", *kind, entry.source != "user"
+
+
+def _gives_way(entry: Entry, best: Entry) -> bool:
+    """In a person's words case and articles count: `-r` is not `-R`, nor "team A" "team"."""
+    this, that = (e.statement[:1].lower() + e.statement[1:].rstrip(".") for e in (entry, best))
+    return entry.source == "observation" or this == that
 
 
 def _drop(workspace: Workspace, text: str) -> tuple[str, str]:
@@ -88,21 +96,24 @@ def _flag(workspace: Workspace, text: str) -> tuple[str, str]:
 
 def _disagreements(text: str) -> Iterator[tuple[Placed, Placed]]:
     """Pairs, in the file's order, that differ only by a negation or by one number."""
-    for group in _groups(text, lambda entry: stance(entry.key)[0]):
+    entries = placed(text, annotated=True)
+    for group in _groups(entries, lambda entry: stance(entry.key)[0]):
         sides = {stance(entry.key)[1]: (rows, entry) for rows, entry in group}
         if len(sides) == 2:
             first, second = sorted(sides.values(), key=lambda place: place[0].start)
             yield first, second
-    for group in _groups(text, lambda entry: _NUMBER.sub("#", wording(entry.key))):
+    for group in _groups(entries, lambda entry: _NUMBER.sub("#", wording(entry.key))):
         for first, second in combinations(group, 2) if len(group) <= MOST_RIVALS else ():
             numbers = zip(*(_NUMBER.findall(e.key) for _, e in (first, second)), strict=False)
             if sum(a != b for a, b in numbers) == 1:
                 yield first, second
 
 
-def _groups(text: str, likeness: Callable[[Entry], Hashable]) -> list[list[Placed]]:
+def _groups(
+    entries: dict[range, Entry], likeness: Callable[[Entry], Hashable]
+) -> list[list[Placed]]:
     groups = defaultdict(list)
-    for rows, entry in placed(text).items():
+    for rows, entry in entries.items():
         groups[likeness(entry)].append((rows, entry))
     return [group for group in groups.values() if len(group) > 1]
 

@@ -11,6 +11,7 @@ from mdos.record.errors import UsageError
 from mdos.record.paths import Workspace
 
 TYPES = ("Preference", "Fact", "Constraint", "Lesson")
+SOURCES = ("user", "observation", "decision")
 PASSAGE_CHARS = 400
 
 _BULLET = r"(?:[-*+•◦‣▪●·\u2013\u2014]|\d{1,9}[.)])"
@@ -20,6 +21,7 @@ _FIELD = re.compile(
     re.IGNORECASE,
 )
 _NEXT_FIELD = re.compile(r"[\s;,|]+(?=[*_]*(?:Statement|Source|Date|Notes)[*_]*:)")
+_RUNS = re.compile(r"(?:(?:(?:; )?runs?|,) [\w-]*\d[\w-]*)*")
 _HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)")
 _FENCED = re.compile(r"^ *(```|~~~).*?^ *\1[`~]* *$", re.DOTALL | re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?。])(?<!e\.g\.)(?<!i\.e\.)\s+")
@@ -80,8 +82,11 @@ def add_entry(workspace: Workspace, entry: Entry) -> bool:
         nonlocal outdated
         memory = parse_memory(text)
         if entry.key in memory.known():
-            outdated = any(_supersedes(entry, held) for held in memory.entries)
-            return ""
+            same = [held for held in memory.entries if held.key == entry.key]
+            if any(_supersedes(entry, held) for held in same):
+                outdated = any(_supersedes(entry, held) for held in placed(text).values())
+            if outdated or not _says_more(entry, same):
+                return ""
         opening = "# Memory\n\n" if not text else "" if text.endswith("\n\n") else "\n"
         return opening + entry.markdown()
 
@@ -95,23 +100,47 @@ def add_entry(workspace: Workspace, entry: Entry) -> bool:
     return added or outdated
 
 
+def _says_more(new: Entry, same: list[Entry]) -> bool:
+    """Whether a person adds a type, notes or their own word to what the file says."""
+    if new.source == "observation" or not (same or new.notes or new.type != "Fact"):
+        return False
+    own = (old for old in same if old.source != "observation")
+    return not any(new.type in ("Fact", old.type) and new.notes in old.notes for old in own)
+
+
 def _supersedes(new: Entry, old: Entry) -> bool:
     if old.source != "observation" or old.key != new.key or old == new:
         return False
     return new.source != "observation" or new.notes[:5] == old.notes[:5] == "runs "
 
 
-def placed(text: str) -> dict[range, Entry]:
-    """The typed entries by their lines, less any that share those lines with a comment."""
+def placed(text: str, *, annotated: bool = False) -> dict[range, Entry]:
+    """The typed entries by their lines, less any that share those lines with a comment.
+
+    Those that a person has `annotated` are left out unless asked for: writing one again, or
+    removing it, would lose their words.
+    """
     text = plain_spaces(text)
     lines = text.split("\n")
     bare = _FENCED.sub(lambda found: "\n" * found[0].count("\n"), without_comments(text))
     rows, found = bare.split("\n"), {}
     for block in _blocks(bare):
         span = slice(block.rows.start, block.rows.stop)
-        if block.fields.get("statement") and lines[span] == rows[span]:
+        typed = block.fields.get("statement") and lines[span] == rows[span]
+        if typed and (annotated or _is_plain(block)):
             found[block.rows] = _entry(block.fields)
     return found
+
+
+def _is_plain(block: "_Block") -> bool:
+    entry = _entry(block.fields)
+    return bool(
+        len(block.lines) == len(block.fields)
+        and block.fields.get("type", "Fact").strip("*_`. ").title() in TYPES
+        and entry.source in SOURCES
+        and re.fullmatch(r"[\d-]*", entry.date)
+        and (entry.source != "observation" or _RUNS.fullmatch(entry.notes))
+    )
 
 
 def spliced(text: str, changes: Mapping[range, str]) -> str:
