@@ -16,6 +16,7 @@ TOTAL = "Write the total of scores.csv to out.txt."
 WINNER = "The players are alice and bobby. Write the winner in scores.csv to out.txt."
 SUMMARY = "Summarise scores.csv in out.txt."
 BEST = "Copy the best row of scores.csv to out.txt."
+ODD = "Copy the odd row of scores.csv to out.txt."
 VERDICT = "Write PASS to out.txt if all in scores.csv have ten points, otherwise FAIL."
 FIX = "Fix the bug in calc.py."
 ANSWERS = {
@@ -42,9 +43,11 @@ ANSWERS = {
     "a filter": (BEST, shell("grep alice scores.csv > out.txt")),
     "a line number": (BEST, shell("sed -n 2p scores.csv > out.txt")),
     "the last line": (BEST, shell("tail -n 1 scores.csv > out.txt")),
-    "a record's number": (
-        "Copy the odd row of scores.csv to out.txt.",
-        shell("awk NR==2 scores.csv > out.txt"),
+    "a record's number": (ODD, shell("awk NR==2 scores.csv > out.txt")),
+    "a position": (ODD, shell("tail -n +2 scores.csv | head -1 > out.txt")),
+    "one of two places": (
+        "Copy page.txt to out.txt, and file it under drafts or finals.",
+        shell("cp page.txt out.txt; mkdir drafts; cp page.txt drafts"),
     ),
     "a word beside a count": (SUMMARY, shell('echo "uneven $(wc -l < scores.csv)" > out.txt')),
     "a heading": (SUMMARY, shell("(echo '# Uneven'; cat scores.csv) > out.txt")),
@@ -142,6 +145,8 @@ def test_what_a_person_answered_that_day_is_not_replayed(desk, box):
         (BEST, "awk -F, 'NR==2 || $2>m {m=$2; r=$0} END {print r}' scores.csv"),
         ("Copy a row of scores.csv to out.txt if it is over 20.", "awk -F, '$2 > 20' scores.csv"),
         ("Count the lines of scores.csv in out.txt.", 'echo "Rows: $(wc -l < scores.csv)"'),
+        ("Copy the last row of scores.csv to out.txt.", "tail -n 1 scores.csv"),
+        ("Copy alice or bobby in scores.csv to out.txt.", "grep -E 'alice|bobby' *.csv"),
         ("Join in/east.txt and in/west.txt into out.txt.", "cat in/*.txt"),
     ],
 )

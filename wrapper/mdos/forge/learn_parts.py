@@ -146,6 +146,7 @@ def _compile(stage: Stage, recording: Recording, part: Part, before: dict[str, s
     tools = invoked([plain]).scripts | part.helpers
     if commands:
         mended = recording.state.repaired and "No such file" in _failures(recording)
+        known.require_no_position(script)
         known.require_lasting(script, before, tools | (before.keys() if mended else set()))
     data = _named_files(plain, before, tools)
     starved = _starved(stage, script, data, before) if commands and data else None

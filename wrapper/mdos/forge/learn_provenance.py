@@ -28,6 +28,12 @@ _CUE = (
 _BRANCHES = re.compile(r"\b(?:if|case)\b|\|\|(?! *(?:true|:|test \$\?))|(?<!\$)\?")
 _COMPARES = re.compile(r"(?:\$\d+|\bselect\([^)]*) ?(?:[<>~]|[=!]=)")
 _ORDERS = re.compile(r"\b(?:sort|sorted|max|min|most_common)(?:\b|_)|\bls +-\w*[tS]|\bgit log\b")
+_PICKS = re.compile(
+    r"\b(?:head|tail)\b(?! +-n? ?\+)|\bsed\b[^|;\n]* ['\"]?[1$][dp]\b|lines\(\)\[-?\d+\]"
+    r"|END ?\{ ?print ?\}"
+)
+_POSITION = re.compile(r"(?i)\b(?:first|last|top|bottom|head\w*|tail|final|end|recent)\b")
+_EITHER = re.compile(r"(?i)\b([a-z]\w+)\W+or\W+([a-z]\w+)")
 
 
 class Composed(Exception):
@@ -42,9 +48,10 @@ def words(text: str) -> list[str]:
 def require_no_choice(asked: str, script: str) -> None:
     """Raise Composed if what is `asked` leaves a choice to the data, and the script makes none."""
     decides = _BRANCHES.search(script) or _COMPARES.search(script)
-    if not decides and (
-        _CONDITION.search(asked) or (_RANK.search(asked) and not _ORDERS.search(script))
-    ):
+    ranks = _RANK.search(asked) and not _ORDERS.search(script)
+    used = set(words(script))
+    sides = ({used.issuperset(words(side)) for side in pair} for pair in _EITHER.findall(asked))
+    if not decides and (ranks or _CONDITION.search(asked) or {True, False} in sides):
         raise Composed("the task leaves a choice, which the model made")
 
 
@@ -124,6 +131,11 @@ class Provenance:
             is_message = literal.program == "git -m" or (literal.program == "git" and " " in text)
             if is_message and words(text) and not self.dictates(text):
                 raise Composed("the model wrote its message")
+
+    def require_no_position(self, script: str) -> None:
+        """Raise Composed if a script takes a line from where it stood that day."""
+        if _PICKS.search(script) and not (_ORDERS.search(script) or _POSITION.search(self.task)):
+            raise Composed("it takes a line by a position that the task does not give")
 
     def about(self, script: str) -> str:
         """The task's sentences that share a word with a script's values."""
