@@ -135,6 +135,21 @@ Copy the region's rows of sales.csv to rows.txt.
     assert (box.read("rows.txt"), box.read("sent.txt")) == ("south,32\n", "sent\nsent\n")
 
 
+def test_an_input_that_another_step_names_leaves_this_one_scripted(desk):
+    text = f"## Steps\n\n1. {TASK}\n2. Write NOTE.md in the tone.\n"
+    replies = SUM, done(), write("NOTE.md", "All is well.\n")
+    result = solved(desk, text, *replies, checks=["test -s NOTE.md"], inputs={"tone": "calm"})
+    assert [step.scripted for step in desk.learn(result).steps] == [True, False]
+
+
+def test_the_default_name_is_in_the_tasks_own_script(desk, box):
+    result = solved(desk, "Сложи суммы", checks=["test -s total.txt"])
+    with pytest.raises(UsageError, match="cannot be a name"):
+        desk.attempt(result, name="")
+    desk.attempt(result, name=None)
+    assert os.listdir(box.root / "WORKFLOWS") == ["сложи-суммы.md"]
+
+
 def test_an_input_is_never_spliced_into_a_program(desk):
     desk.lay(SALES)
     reply = shell("""awk -F, '$1 == "north"' sales.csv > rows.txt""")

@@ -60,9 +60,9 @@ def _admit(workspace: Workspace, states: Sequence[State], name: str | None, kind
     if state.started.task.workflow and not state.model_steps and kind != "skill":
         raise UsageError(f"run {state.run} followed the workflow {workflow}, and used no model")
     mended = workflow if state.repaired and kind != "skill" else ""
-    slug = "-".join(re.findall(r"[a-z0-9]+", objective(state).lower())[:5])
+    slug = "-".join(re.findall(r"[^\W_]+", objective(state).lower())[:5])[:64]
     name = (mended or slug if name is None else name).removesuffix(".md")
-    if name != mended and not re.fullmatch(r"\w[\w-]{0,63}", name):
+    if not (mended and name == mended) and not re.fullmatch(r"\w[\w-]{0,63}", name):
         fix = "give --name letters, digits and `-`, such as weekly-totals"
         raise UsageError(f"`{one_line(name)}` cannot be a name", fix=fix)
     if name.lower() in _RESERVED:

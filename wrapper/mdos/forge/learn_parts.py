@@ -18,6 +18,7 @@ from mdos.guards.invoked import invoked
 from mdos.guards.secrets import MARKER
 from mdos.record.actions import Action, Change, Outcome
 from mdos.record.entries import content_of, in_git, is_file
+from mdos.record.playbook import Step
 
 _PLACES = ("cp", "mv", "ln", "touch", "mkdir")
 _FILE_NAME = re.compile(r"[\w-]{2,}\.[a-z]{2,4}(?![\w(])")
@@ -73,13 +74,12 @@ def _require_whole(recording: Recording, index: int, parts: list[Part]) -> None:
     playbook, step = recording.playbook, recording.playbook.steps[index]
     brief = playbook.brief or playbook.description if len(playbook.steps) == 1 else ""
     asked, scripts = f"{brief}\n\n{step.text}", "\n".join(part.script for part in parts)
-    written = "\n".join(b.text for s in playbook.steps + playbook.after for b in s.of("run"))
+    written = "\n".join(map(_wording, playbook.steps + playbook.after))
     moves = [move for move in recording.moves if move.step == index]
     ran = "\n".join(m.command for m in moves if m.action.actor == "script" and m.outcome.ok)
     for name in recording.state.variables:
-        own = "\n".join([asked, *(block.text for block in step.of("run"))])
         word = re.compile(rf"\b{name}\b")
-        owed = word.search(own) or not word.search(written)
+        owed = word.search(f"{brief}\n{_wording(step)}") or not word.search(written)
         if owed and not re.search(
             rf"(?:\$|ENV\w*|env\w*(?:\.get)?)\W{{0,2}}{name}\b", f"{ran}\n{scripts}"
         ):
@@ -100,6 +100,10 @@ def _require_whole(recording: Recording, index: int, parts: list[Part]) -> None:
     for name in _TO_RUN.findall(asked):
         if name in dropped and not any(name in move.action.label for move in kept):
             raise Composed("the model ran something that the task asks for, and judged its result")
+
+
+def _wording(step: Step) -> str:
+    return "\n".join([step.text, *(block.text for block in step.of("run"))])
 
 
 def _cut(moves: Sequence[Move], known: Provenance) -> Iterator[Part]:
