@@ -6,14 +6,14 @@ import threading
 import pytest
 
 from support.box import wait_until
-from support.trials import give_skill, in_every_trial, note_the_word, trials_begun, word_case
+from support.trials import SKILL, give_skill, in_every_trial, note_the_word, trials_begun, word_case
 
 distributed = pytest.importorskip("distributed")
 
 
 @pytest.fixture
 def cluster(box, model, tmp_path):
-    """A scheduler's address and its two workers, all on loopback and with the key."""
+    """An address, then two workers and their scheduler, all on loopback and with the key."""
     env, found, started = box.env | {"TMPDIR": str(tmp_path)}, tmp_path / "scheduler.json", []
 
     def start(kind, *words):
@@ -24,13 +24,13 @@ def cluster(box, model, tmp_path):
         return started[-1]
 
     try:
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         workers = [start("worker", "--no-nanny", "--nthreads", "2") for _ in range(2)]
         wait_until(lambda: found.exists() and found.read_text().endswith("}"))
         address = json.loads(found.read_text())["address"]
         with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, workers
+        yield address, [*workers, scheduler]
     finally:
         for process in started:
             process.kill()
@@ -67,6 +67,28 @@ def test_a_cluster_scores_as_a_local_run_does_also_when_a_worker_dies(box, model
     finished = box.cli("eval", "notes", "--trials", 2, "--cluster", address, "--json")
     assert scores(json.loads(finished.stdout)) == scores(local)
     assert ("was lost" in finished.stderr, trials_begun(model)) == (True, 7)
+
+
+def test_improve_runs_on_a_cluster_which_its_approval_does_not_need(box, model, cluster):
+    address, processes = cluster
+    words = ["ant", "bee", "cat", "dog", "eel", "fox"]
+    give_skill(box, "".join(word_case(word, word.upper()) for word in words))
+    box.write("variant.md", SKILL + "Use CAPITALS.\n")
+    in_every_trial(model, note_the_word)
+    offer = box.json("improve", "notes", "--variant", "variant.md", "--cluster", address)
+    assert (offer["exit"], trials_begun(model)) == (4, 36), offer["message"]
+    for process in processes:
+        process.kill()
+    assert box.json("approve")["exit"] == 0
+    assert box.read("SKILLS/notes/SKILL.md") == box.read("variant.md")
+
+
+def test_a_lost_scheduler_is_an_error_that_names_it(box, model, cluster):
+    address, processes = cluster
+    give_skill(box, word_case("ant"))
+    in_every_trial(model, lambda body: processes[-1].kill() or note_the_word(body))
+    result = box.json("eval", "notes", "--cluster", address)
+    assert (result["exit"], f"the cluster at {address} failed" in result["message"]) == (5, True)
 
 
 def test_a_bad_address_is_named(box, model):

@@ -1,16 +1,18 @@
 """The executor for a Dask cluster."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import distributed
 
-from mdos.forge.executors import Lost
+from mdos.forge.executors import Lost, answer
 from mdos.record.errors import MdosError
+from mdos.record.wording import one_line
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -27,6 +29,8 @@ class Cluster:
 
     def __init__(self, address: str) -> None:
         self._address = address
+        for name in ("distributed", "distributed.client"):  # They log tracebacks.
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = _dask.Client(address, timeout=10)
         except (OSError, ValueError) as error:
@@ -38,12 +42,11 @@ class Cluster:
             worker = yield from self._free_worker(busy)
             for job in jobs:
                 # In a partial, the job is sent as it is: Dask would search it for keys.
-                future = self._client.submit(
-                    partial(_alone, function, job),
-                    workers=[worker],
-                    allow_other_workers=False,
-                    pure=False,
-                )
+                task = partial(_alone, function, job)
+                with self._failing():
+                    future = self._client.submit(
+                        task, workers=[worker], allow_other_workers=False, pure=False
+                    )
                 busy[worker] = job, future
                 worker = yield from self._free_worker(busy)
             while busy:
@@ -55,10 +58,25 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        """Dask's errors have no common type. A job's own come back as values."""
+        try:
+            yield
+        except Exception as error:
+            raise MdosError(
+                f"the cluster at {self._address} failed: {one_line(str(error))}. Its scheduler "
+                "must be running, and every machine needs this version of mdos[cluster]."
+            ) from error
+
+    def _workers(self) -> set[str]:
+        with self._failing():
+            return set(self._client.nthreads())
+
     def _free_worker(self, busy: dict[str, tuple[J, Any]]) -> Any:
         """Yield results until a worker is free, and return it."""
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (free := sorted(self._client.nthreads().keys() - busy.keys())):
+        while not (free := sorted(self._workers() - busy.keys())):
             if busy:
                 yield from self._finished(busy)
                 deadline = time.monotonic() + PATIENCE_SECONDS
@@ -70,23 +88,27 @@ class Cluster:
 
     def _finished(self, busy: dict[str, tuple[J, Any]]) -> Iterator[tuple[J, Any]]:
         futures = [future for _, future in busy.values()]
-        with suppress(TimeoutError, _dask.client.FutureCancelledError):
+        with self._failing(), suppress(TimeoutError, _dask.CancelledError):
             _dask.wait(futures, POLL_SECONDS, "FIRST_COMPLETED")
-        alive = self._client.nthreads()
+        alive = self._workers()
         for worker, (job, future) in list(busy.items()):
-            result = Lost(f"the worker at {worker} was lost")
             if worker in alive and not future.done():
                 continue
-            try:
-                result = future.result(PATIENCE_SECONDS) if future.done() else result
-            except (TimeoutError, _dask.KilledWorker, _dask.CancelledError):
-                future.cancel()
+            result, error = Lost(f"the worker at {worker} was lost"), None
+            with self._failing():
+                try:
+                    if future.done():
+                        result, error = future.result(PATIENCE_SECONDS)
+                except (TimeoutError, _dask.KilledWorker, _dask.CancelledError):
+                    future.cancel()
             del busy[worker]
             future.release()
+            if error:
+                raise error
             yield job, result
 
 
-def _alone(function: Callable[[J], R], job: J) -> R:
+def _alone(function: Callable[[J], R], job: J) -> tuple[R | None, Exception | None]:
     """A worker may have several threads, and other coordinators."""
     with _ONE_JOB:
-        return function(job)
+        return answer(function, job)

@@ -121,18 +121,21 @@ class LocalPool:
                 line.close()
 
 
+def answer(function: Callable[[J], R], job: J) -> tuple[R | None, Exception | None]:
+    """What a worker sends back: the job's result, or its error."""
+    try:
+        return function(job), None
+    except Exception as error:
+        return None, error
+
+
 def serve(descriptor: int) -> None:
     """A local worker's life: do jobs until the coordinator is gone."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(EOFError, OSError, KeyboardInterrupt), Connection(descriptor) as line:
         threading.Thread(target=_follow_coordinator, daemon=True).start()
         while True:
-            function, job = line.recv()
-            try:
-                answer: tuple[Any, Exception | None] = function(job), None
-            except Exception as error:
-                answer = None, error
-            line.send(answer)
+            line.send(answer(*line.recv()))
     os._exit(0)
 
 
