@@ -75,6 +75,17 @@ def test_the_client_cannot_approve(box):
         assert box.json("approve")["status"] == mdos("status")["status"] == "achieved"
 
 
+def test_approved_needs_do_not_stand_for_a_clients_inputs(box):
+    box.write("WORKFLOWS/greet.md", GREET.replace("sh run", "sh run network"))
+    box.cli("run", "greet", "-i", "name=Ann")
+    assert box.json("approve")["status"] == "achieved"
+    with connect(box) as mdos:
+        assert "inputs that a model chose" in mdos("greet", name="Bo")["message"]
+        assert mdos("run", task="greet")["waiting_for"] == "answer"
+        assert mdos("resume", answer="Bo")["waiting_for"] == "approval"
+    assert box.json("run", "greet", "-i", "name=Cy")["status"] == "achieved"
+
+
 def test_the_client_is_the_host(box):
     with connect(box) as mdos:
         assert mdos("run", task="Write a note", host=True)["waiting_for"] == "host"

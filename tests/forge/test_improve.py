@@ -9,7 +9,7 @@ from mdos.forge.archive import Archive
 from mdos.forge.cases import load_cases
 from mdos.record.paths import Workspace
 from support.box import REPOSITORY, steps, wait_until
-from support.model_server import shell
+from support.model_server import call, done, shell
 from support.trials import SKILL, give_skill, in_every_trial, note_the_word, word_case
 
 WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay"]
@@ -182,6 +182,35 @@ def test_a_winner_whose_trials_go_looking_for_the_cases_is_vetoed(box, model):
     assert "better on 6" in result["message"] and box.read(LIVE) == SKILL
 
 
+def test_a_script_that_does_a_models_work_wins_on_cost(box, model):
+    """At the widest margin, 22 cases are the fewest that show it to be no worse."""
+    box.write("WORKFLOWS/improve.md", runbook("test --margin 25", "offer"))
+    box.write("WORKFLOWS/note.md", "## Steps\n1. Write the note.\n")
+    box.write("cases.md", workflow_cases([f"word{n}" for n in range(22)]))
+    box.write("variant.md", PLAIN)
+    model.replies = [[shell('echo "$word" > out.txt'), done()]] * 66
+    given = "--cases=cases.md", "--variant=variant.md", "--jobs=2", "--yes"
+    result = box.json("improve", "note", *given)
+    figures = json.loads(box.read(f"LOGS/{result['run']}/improve.json"))
+    assert (figures["outcome"], figures["scores"]) == ("cheaper", [1, 1])
+    assert (figures["cost_unit"], figures["costs"]) == ("tokens", [220, 0])
+    assert (result["exit"], box.read("WORKFLOWS/note.md")) == (0, PLAIN)
+
+
+@pytest.mark.parametrize(("answer", "trials"), [("deny", 0), ("approve", 12)])
+def test_inputs_that_a_model_chose_wait_for_a_person(box, model, answer, trials):
+    box.write("WORKFLOWS/improve.md", (REPOSITORY / "WORKFLOWS/improve.md").read_text())
+    box.write("WORKFLOWS/note.md", PLAIN)
+    box.write("cases.md", workflow_cases(WORDS[:6]))
+    box.write("../variant.md", UPPER)
+    inputs = {"playbook": "note", "cases": "cases.md", "variants": "../variant.md"}
+    model.script(call("plan", workflow="improve", inputs=inputs))
+    asked = box.json("run", "Make the notes better", "--yes")
+    assert (asked["waiting_for"], fates(box)) == ("approval", [])
+    assert "variants='../variant.md'" in asked["message"]
+    assert trials_run(box, box.json(answer)) == trials
+
+
 def test_the_runbook_can_be_tried_like_any_workflow(box):
     box.write("WORKFLOWS/improve.md", (REPOSITORY / "WORKFLOWS/improve.md").read_text())
     box.write("WORKFLOWS/note.md", PLAIN)
@@ -196,6 +225,26 @@ def test_the_runbook_can_be_tried_like_any_workflow(box):
     (case,) = box.json("eval", "improve", "--cases", "cases.md", "--trials", 1)["cases"]
     assert (case["passes"], case["findings"]) == (1, []), case["feedback"]
     assert fates(box) == [] and box.read("WORKFLOWS/note.md") == PLAIN
+
+
+def test_the_runbook_improves_itself(box):
+    """Each inner search stops at once, for want of cases. The variant counts them first."""
+    box.write("WORKFLOWS/note.md", PLAIN)
+    shipped = (REPOSITORY / "WORKFLOWS/improve.md").read_text()
+    box.write("WORKFLOWS/improve.md", shipped)
+    counting = '1. Count.\n   ```sh run\n   grep -c "^##" "$cases" > count\n   ```\n'
+    box.write("variant.md", shipped.replace("1. Split", counting + "1. Split"))
+    cases = (
+        f"## Only {word}\n````sh setup\ncat > inner.md <<'END'\n{word_case(word)}END\n````\n"
+        "```inputs\nplaybook=note\ncases=inner.md\n```\n"
+        "```sh check\ntest -s count && grep -q 'Too few cases' .mdos/LOGS/*/receipt.md\n```\n"
+        for word in WORDS[:6]
+    )
+    box.write("cases.md", "".join(cases))
+    offer = box.json("improve", "improve", "--cases", "cases.md", "--variant", "variant.md")
+    assert (offer["exit"], trials_run(box, offer)) == (4, 36), offer["message"]
+    assert box.json("approve")["exit"] == 0
+    assert box.read("WORKFLOWS/improve.md") == box.read("variant.md")
 
 
 @pytest.mark.parametrize(

@@ -26,13 +26,14 @@ from mdos.forge.trial_bench import Bench, Subject, find_subject
 from mdos.memory.entries import Entry, add_entry
 from mdos.playbooks.parse import parse_playbook
 from mdos.record import events as ev
-from mdos.record.actions import Action, Outcome
+from mdos.record.actions import Action, Approval, Outcome
 from mdos.record.codec import decode
 from mdos.record.errors import MdosError, NotAchieved, Unverified
 from mdos.record.files import digest, write_atomic
 from mdos.record.wording import count, one_line
 from mdos.runtime.proposals import propose
 from mdos.runtime.session import Run
+from mdos.tools.registry import Refused
 
 FORMAT = 1
 # What the run has settled. Texts are in the archive, and appear here by their ids.
@@ -44,8 +45,24 @@ def operate(run: Run, key: str, words: list[str]) -> None:
     stage, values = read_stage(words)
     inputs = read_inputs(run.state.variables, run.project.root)
     subject = find_subject(run.workspace, run.settings, inputs.playbook)
+    _require_consent(run)
     with ExitStack() as stack:
         getattr(_Improvement(run, key, subject, inputs, stack), stage)(**values)
+
+
+def _require_consent(run: Run) -> None:
+    """The inputs name files and a cluster that no sandbox fences, and cases that get used up."""
+    state = run.state
+    if state.planned_by != "choice" and not state.playbook.extra.get("model_inputs"):
+        return
+    values = ", ".join(f"{name}={value!r}" for name, value in state.variables.items() if value)
+    reason = f"a model chose its inputs, which are used outside the sandbox: {values}"
+    approval = Approval(f"improve#{digest(values)}", "command", "improve", reason)
+    if not any(said.allowed and said.approval.key == approval.key for said in state.decisions):
+        try:
+            run.gate.consent.require(approval)
+        except Refused as refusal:
+            raise NotAchieved("The search was denied, and nothing was tried.") from refusal
 
 
 class _Improvement:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mdos.playbooks.tasks import load_task, workflow_paths
+from mdos.playbooks.tasks import load_task, resolve_inputs, workflow_paths
 from mdos.record import runs
 from mdos.record.errors import UsageError
 from mdos.record.paths import Workspace
@@ -31,6 +31,8 @@ def client_task(
             task = replace(task, path="")
     if unknown := sorted(set(inputs) - {declared.name for declared in task.inputs}):
         raise UsageError(f"the task has no input `{unknown[0]}`", fix="put it in the task's text")
+    if inputs or len(resolve_inputs(task, values)) < len(task.inputs):  # It answers for those.
+        task = replace(task, extra=task.extra | {"model_inputs": True})
     return amend(task, checks, (), by_model=True), values | dict(inputs)
 
 
