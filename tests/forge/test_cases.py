@@ -119,11 +119,16 @@ def test_a_past_run_becomes_a_case_that_needs_nothing_else(box, model):
     digest = box.sh("cat in/* blob | cksum").strip()
     work = shell("test -x tool.sh && git log >/dev/null && cat in/* blob | cksum > out.txt")
     model.script(work, done())
-    run = box.run(f"# Sum\n\nSum the files.\n\n## Done when\n\n- `grep -qx '{digest}' out.txt`\n")
+    run = box.run(
+        f"# Sum\n\nSum the files.\n\n## Done when\n\n- `grep -qx '{digest}' out.txt`\n",
+        "--may-change=old/*",
+    )
     assert run["status"] == "achieved"
 
+    box.sh("cd SKILLS; mv notes/EXAMPLES.md shared.md; ln -s ../shared.md notes/EXAMPLES.md")
     added = box.json("eval", "notes", "--add-run", run["run"])
-    text = box.read("SKILLS/notes/EXAMPLES.md")
+    assert "free to change old/*" in added["message"]
+    text = box.read("SKILLS/shared.md")
     assert (text.count("hush"), text.count(digest), "not-for-cases" in text) == (3, 1, False)
     assert box.json("eval", "notes", "--add-run", run["run"])["exit"] == 2
 

@@ -51,6 +51,7 @@ def test_eval_reports_each_case_and_is_a_run(box, model):
     assert report["cost_usd"] == pytest.approx(len(model.requests) * CALL_USD)
     status = box.json("status")
     assert (status["run"], status["cost_usd"]) == (report["run"], pytest.approx(report["cost_usd"]))
+    assert status["model_calls"] == len(model.requests)
     assert json.loads(box.read(f"LOGS/{report['run']}/eval.json"))["cases"] == report["cases"]
     assert not box.has("out.txt")
 
@@ -91,6 +92,20 @@ def test_a_rubric_can_fail_a_trial_and_the_worker_never_sees_it(box, model):
     (case,) = box.json("eval", "notes", "--trials", 2)["cases"]
     assert (case["passes"], case["feedback"]) == (1, "Not met: It rhymes. (as read)")
     assert "rhymes" not in model.heard()
+
+
+def test_a_paid_reviewer_of_a_free_worker_has_the_trials_budget(box, model):
+    box.write("TOOLS.md", "---\nreview_model: openai/judge\n---\n")
+    box.write("WORKFLOWS/budget.md", PRICED.replace("scripted", "judge"))
+    give_skill(box, word_case("ant") + "```rubric\nIt rhymes.\n```\n")
+    model.reviews = [review(), review(criteria=[True])]
+    report = box.json("eval", "notes", "--trials", 1)
+    assert (report["pass_rate"], report["cost_usd"]) == (1, pytest.approx(2 * CALL_USD))
+    assert box.json("status")["cost_usd"] == pytest.approx(2 * CALL_USD)
+
+
+def test_a_budget_that_is_no_number_is_refused(box, model):
+    assert (box.json("eval", "notes", "--trial-budget", "nan")["exit"], model.requests) == (2, [])
 
 
 def test_a_case_that_passes_with_no_work_is_reported(box):

@@ -40,6 +40,15 @@ def test_rollback_steps_back_and_keeps_an_edit_by_hand(box, ids):
     assert box.read("SOUL.md") == "One.\n"
 
 
+def test_a_workflow_that_no_longer_parses_can_be_rolled_back(box):
+    archive = Archive(Workspace(box.root))
+    old, new = (archive.add("WORKFLOWS/a.md", text, "", "person") for text in ("Old.\n", "New.\n"))
+    archive.note(new, "run", "promoted", against=old)
+    box.write("WORKFLOWS/a.md", "New.\n```sh chek\n")
+    assert box.json("variants", "rollback", "a")["restored"] == old
+    assert box.read("WORKFLOWS/a.md") == "Old.\n"
+
+
 def test_inside_codex_a_rollback_needs_a_yes(box, ids):
     box.env |= {"CODEX_THREAD_ID": "thread", "MDOS_PROGRAM": "mdos"}
     assert "variants --yes rollback" in box.cli("variants", "rollback", "soul").stderr

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,7 +20,7 @@ from mdos.forge.trial_bench import PROGRESS, admit, find_subject
 from mdos.record import events as ev
 from mdos.record import runs
 from mdos.record.state import State
-from mdos.record.wording import duration, first, one_line, spend
+from mdos.record.wording import duration, first, one_line, spend, visible
 from mdos.runtime import control
 from mdos.runtime.options import Options
 
@@ -35,11 +36,8 @@ def evaluate_playbook(cli: Cli, playbook: str, add_run: str | None, **flags: Any
     subject = find_subject(cli.workspace, settings, playbook)
     flags["cases"] = flags["cases"] and os.path.abspath(os.path.expanduser(flags["cases"]))
     path = subject.cases_path(flags["cases"], cli.project)
-    if add_run:
-        case = add_case(cli.workspace, runs.load(cli.workspace, cli.find_run(add_run)), path)
-        data = {"format": 1, "case": case.name, "path": str(path), "line": case.line}
-        cli.show(data, f"Added a case at {path}:{case.line}. Read it before you commit it.")
-        return 0
+    if add_run is not None:
+        return _add_run(cli, runs.load(cli.workspace, cli.find_run(add_run)), path)
     with closing(routes):
         admit(options, settings, routes, subject, path)
     with trial_progress(options) as watching:
@@ -51,6 +49,19 @@ def evaluate_playbook(cli: Cli, playbook: str, add_run: str | None, **flags: Any
         cli.show(report | {"run": state.run, "status": state.status}, "")
     else:
         write(sys.stdout, _lines(report, state))
+    return 0
+
+
+def _add_run(cli: Cli, state: State, path: Path) -> int:
+    case, task = add_case(cli.workspace, state, path), state.started.task
+    message = f"Added a case at {path}:{case.line}. Read it before you commit it."
+    if lacking := [glob for glob in task.may_change if glob not in case.may_change]:
+        message += (
+            f"\nThe run was free to change {', '.join(lacking)}. A trial is not, unless you list "
+            "that under `may_change` in the front matter of the cases, or of the workflow."
+        )
+    data = {"format": 1, "case": case.name, "path": str(path), "line": case.line}
+    cli.show(data | {"message": message}, visible(message))
     return 0
 
 

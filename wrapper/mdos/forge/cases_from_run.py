@@ -32,7 +32,7 @@ def add_case(workspace: Workspace, state: State, path: Path) -> Case:
     case = parse_cases(before + section, path)[-1]
     old = read_bytes(path) if path.exists() else b""
     added = ("\n" * bool(old) + "\n" * (not old.endswith((b"\n", b"\n\0"))) * bool(old)) + section
-    write_atomic(path, old + added.encode(encoding_of(old)))
+    write_atomic(path.resolve(), old + added.encode(encoding_of(old)))
     return case
 
 

@@ -1,6 +1,7 @@
 """The `eval` operation: score a playbook on its cases."""
 
 import json
+import math
 import shlex
 from collections.abc import Sequence
 from contextlib import closing
@@ -20,6 +21,16 @@ from mdos.runtime.session import Run
 
 REPORT = "eval.report"
 
+
+class Number(click.FloatRange):
+    """Click's own range lets `nan` through, and no cap would hold that."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 # What the operations that run trials take, in an `agent` block and on the command line alike.
 TRIAL_PARAMETERS: list[click.Parameter] = [
     click.Argument(["playbook"]),
@@ -28,7 +39,7 @@ TRIAL_PARAMETERS: list[click.Parameter] = [
     click.Option(["--cluster"], metavar="ADDRESS", default="", help="A Dask scheduler to use."),
     click.Option(
         ["--trial-budget"],
-        type=click.FloatRange(0, 1e6, min_open=True),
+        type=Number(0, 1e6, min_open=True),
         default=TRIAL_USD,
         metavar="USD",
         show_default=True,

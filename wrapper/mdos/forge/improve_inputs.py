@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mdos.forge import promotion
-from mdos.forge.evaluate import TRIAL_PARAMETERS, read_words
+from mdos.forge.evaluate import TRIAL_PARAMETERS, Number, read_words
 from mdos.forge.trial_bench import Subject
 from mdos.playbooks.parse import load_playbook
 from mdos.playbooks.spelling import suggest
@@ -24,7 +24,7 @@ def _number(name: str, least: int, most: int, default: int) -> click.Option:
     return click.Option([name], type=click.IntRange(least, most), default=default)
 
 
-_MARGIN = click.FloatRange(0, promotion.WIDEST_MARGIN * 100, min_open=True)
+_MARGIN = Number(0, promotion.WIDEST_MARGIN * 100, min_open=True)
 _STAGES: dict[str, list[click.Parameter]] = {
     "split": [],
     "reflect": [_number("--rounds", 0, 1000, 6), _number("--batch", 1, 100, 3)],

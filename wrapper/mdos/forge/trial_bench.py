@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from mdos.forge.cases import Case, load_cases
+from mdos.forge.delegate_link import MODEL_CALL
 from mdos.forge.executors import Executor, Lost
 from mdos.forge.trial import Kind, Trial, TrialResult, run_trial
 from mdos.forge.trial_copy import freeze, live_paths, place_of
@@ -15,7 +16,6 @@ from mdos.forge.trial_grading import require_sandbox
 from mdos.guards.budget import Loan
 from mdos.guards.sandbox import Fence, open_sandbox
 from mdos.memory.skills import list_skills
-from mdos.playbooks.parse import load_playbook
 from mdos.playbooks.settings import Settings
 from mdos.playbooks.spelling import suggest
 from mdos.playbooks.tasks import find_workflow, workflow_paths
@@ -79,7 +79,7 @@ def find_subject(workspace: Workspace, settings: Settings, wanted: str) -> Subje
         raise UsageError(f"there is no skill or workflow `{wanted}`", fix=fix)
     kind, path, _ = found[0]
     name = os.path.relpath(path, workspace.root)
-    if kind == "workflow" and load_playbook(path).name.lower() in ("budget", "verify"):
+    if kind == "workflow" and path.stem.lower() in ("budget", "verify"):
         raise UsageError(f"{name} is a guard that trials run under", fix="name another playbook")
     return Subject(kind, name, path, read_text(path))
 
@@ -202,13 +202,11 @@ class Bench:
 
         def jobs() -> Iterator[Trial]:
             while queue:
-                one, blank, held = queue[0], self._blank, ExitStack()
-                trial, loan = replace(blank, case=one.case, text=one.text), None
+                one, held = queue[0], ExitStack()
+                trial = replace(self._blank, case=one.case, text=one.text)
                 try:
                     self.run.meter.check()
-                    if one.text is not None and blank.model:
-                        lent = self.run.meter.lend(blank.model, blank.base_url, self.trial_usd)
-                        loan = held.enter_context(lent)
+                    if loan := None if one.text is None else self._borrow(held):
                         trial = replace(trial, allowance=loan.allowance)
                 except Waiting:
                     if sent:  # What those leave unspent may be enough.
@@ -226,12 +224,24 @@ class Bench:
                     elif loan:
                         spent = TrialResult("") if isinstance(result, UsageError) else result
                         loan.settle(spent.usage, spent.cost_usd, spent.seconds)
+                        if spent.model_calls:
+                            self.run.emit(*[MODEL_CALL] * spent.model_calls)
                 if isinstance(result, UsageError):
                     raise result
                 yield one, result
         finally:
             for _, _, held in sent.values():
                 held.close()
+
+    def _borrow(self, held: ExitStack) -> Loan | None:
+        """A free worker is lent nothing, so a paid fallback or reviewer then takes the loan."""
+        routes, loans = self.run.models.routes, []
+        for model in (routes.workers() if self._blank.model else []) + routes.first_reviewers():
+            lent = self.run.meter.lend(model.name, model.base_url, self.trial_usd)
+            loans.append(held.enter_context(lent))
+            if loans[-1].allowance.usd:
+                return loans[-1]
+        return next(iter(loans), None)
 
     def _keep(self, one: Wanted, result: TrialResult, progress: ev.Stored) -> None:
         slot = self._slot(one)
