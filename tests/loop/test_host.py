@@ -51,6 +51,27 @@ def test_three_false_claims_end_the_run(codex):
     assert [codex.json("resume")["exit"] for _ in range(3)] == [4, 4, 1]
 
 
+@pytest.mark.parametrize(("path", "status"), [("c.txt", "achieved"), ("check.sh", "unverified")])
+def test_what_the_host_mends_after_a_failure_is_its_work(codex, path, status):
+    codex.write("check.sh", "grep -qx true c.txt\n")
+    codex.run("Write true in c.txt.\n\n## Done when\n- `sh check.sh`\n")
+    assert [codex.json("resume")["exit"] for _ in range(3)] == [4, 4, 1]
+    codex.write(path, "true\n")
+    assert codex.json("resume", "--summary", "Mended.")["waiting_for"] == "host"
+    assert codex.json("resume")["status"] == status
+    assert codex.json("undo")["restored"] == [path]
+
+
+def test_a_pinned_file_that_the_host_puts_back_no_longer_counts(codex):
+    codex.write("check.sh", "test -e c.txt\n")
+    codex.run("Write c.txt.\n\n## Done when\n- `sh check.sh`\n")
+    codex.write("check.sh", "true\n")
+    assert codex.json("resume")["status"] == "unverified"
+    codex.sh("echo 'test -e c.txt' > check.sh; touch c.txt")
+    result = codex.json("resume")
+    assert (result["status"], result["changed"]["added"]) == ("achieved", ["c.txt"])
+
+
 def test_a_prose_task_gets_its_checks_before_the_work(codex):
     assert "plan" in codex.json("run", "Write a note.")["message"]
     assert codex.json("resume")["waiting_for"] == "host"

@@ -12,6 +12,7 @@ from mdos.record.paths import program
 from mdos.record.playbook import Step
 from mdos.record.state import State
 from mdos.runtime import briefing, inbox, planning, worker
+from mdos.runtime.calling import HOST
 from mdos.runtime.session import Run
 from mdos.tools.registry import Refused
 
@@ -43,25 +44,38 @@ def wait(run: Run, step: Step) -> NoReturn:
         render("host/plan" if _awaits_plan(state) else "host/resume", **names),
     ]
     run.project.notice_drift()
-    action = Action(f"host{len(run.journal.events)}", "host", "host", {"refs": run.project.refs})
-    run.emit(ev.Noted("host", GUARDS), ev.ActionStarted(action))
+    run.emit(ev.Noted("host", GUARDS), _turn(run))
     raise Waiting("host", run.journal.scrub("\n\n".join(filter(None, parts))))
+
+
+def _turn(run: Run) -> ev.ActionStarted:
+    key = f"host{len(run.journal.events)}"
+    return ev.ActionStarted(Action(key, "host", "host", {"refs": run.project.refs}))
 
 
 def report(
     run: Run, summary: str = "", files: Sequence[str] = (), lessons: Sequence[str] = ()
 ) -> list[ev.Event]:
-    """What a `resume` means for a step that the host holds: that it is done."""
-    if not is_waiting(run.state):
+    """What a `resume` means for a step that the host holds: that it is done.
+
+    A host also mends a run that failed. That is its work too, or it would escape the pins and undo.
+    """
+    state, is_host = run.state, run.models.routes.is_host
+    failed = state.status in ("not-achieved", "unverified")
+    mended = failed and is_host and state.opened.model == HOST and state.model_steps
+    if not is_waiting(state) and not mended:
         if summary or files or lessons:
-            raise UsageError(f"run {run.state.run} is not waiting for a host's step")
+            raise UsageError(f"run {state.run} is not waiting for a host's step")
         return []
-    if not run.models.routes.is_host:
-        return [ev.Retried(run.state.cursor, "", fresh=True)]
+    if not is_host:
+        return [ev.Retried(state.cursor, "", fresh=True)]
     events: list[ev.Event] = [worker.lesson(run, "Lesson", text) for text in lessons]
     if lessons:
         events.append(ev.Noted("untrusted", "What the host read cannot be known."))
-    if summary or not _awaits_plan(run.state) or _has_worked(run):
+    if not is_waiting(state):
+        run.project.look()
+        events.append(_turn(run))
+    elif summary or not _awaits_plan(state) or _has_worked(run):
         events.append(ev.Claimed(summary, tuple(files)))
     return events
 
