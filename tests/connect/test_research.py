@@ -25,8 +25,8 @@ def research(box, model, site):
 
 
 def test_true_quotations_are_achieved_and_verify(box, model, site, research):
-    site.page("/tides", PAGE)
-    url = site.redirect("/old", "/tides")
+    site.page("/mar%C3%A9e", PAGE)
+    url = site.redirect("/old", "/marée".encode().decode("latin-1"))
     report = f"The Moon: \u201ccauses most of the tide\u201d ({url})."
     model.script(call("fetch", url=url), write(REPORT, report), done())
     result = research()
@@ -70,6 +70,8 @@ def test_a_page_from_an_earlier_run_must_be_fetched_again(box, model, site, rese
         f'"The Sun adds"[^s]\n\n[^s]: {B}',
         f"The 5\" disk's `\"code\"` isn't the users' quotation. {B}",
         f"他说“海水的涨落” {B}",
+        f"他说“海水的涨落”\uff08{B}\uff09。",
+        f"Home » Tides: «The Sun adds» and «30% more» {B}",
     ],
 )
 def test_true_reports_pass(report):
@@ -94,6 +96,10 @@ def test_true_reports_pass(report):
         f"> The Sun adds [nothing at all]({B})",
         f"{A} says \u2018the wind isn\u2019t idle\u2019.",
         f"{A} says 'the wind does it'.",
+        f"{A} says »the wind does it«.",
+        f"{A} says \u201dthe wind does it\u201d.",
+        f"{A} 『the wind does it』",
+        "https://xn--é.test/",
         f'{A} says "the wind does it',
         f'| Claim | Source |\n|-|-|\n| "the wind" | {A} |',
     ],

@@ -16,11 +16,13 @@ from mdos.record.wording import one_line
 # A citation within a block's plain text: OPEN its label BAR its URL CLOSE.
 _OPEN, _BAR, _CLOSE = "\ue000", "\ue001", "\ue002"
 _CITED = re.compile(f"{_OPEN}([^{_BAR}]*){_BAR}([^{_CLOSE}]*){_CLOSE}")
-_URL = r"(?i:https?)://(?:[^\s<>()\"\u201d\[\]]|\([^\s()]*\))+(?<![.,;:!?'\u2019*])"
+_WIDE_MARKS = r"\u3001\u3002\u300c-\u3011\uff08\uff09\uff0c\uff1a\uff1b"  # No space follows them.
+_URL = rf"(?i:https?)://(?:[^\s<>()\"\u201d\[\]{_WIDE_MARKS}]|\([^\s()]*\))+(?<![.,;:!?'\u2019*])"
 _SOURCE_LINE = re.compile(rf"(?m)^[-* ]*(?:\[\^?(\w+)\]|(\d+)[.)] ).*?({_URL})")
 _QUOTED = re.compile(
     r"""(?x) (?<![A-Za-z0-9]) " ([^"\u201d]+) .? | \u201c ([^\u201d]+) .?
     | \u201e ([^\u201c\u201d]+) .? | \u00ab ([^\u00bb]+) .? | \u300c ([^\u300d]+) .?
+    | \u300e ([^\u300f]+) .? | \u00bb (\S[^\u00ab\u00bb]*) \u00ab | (?<!\S) \u201d (.+?) \u201d
     | (?<!\w) ['\u2018] ([^\W\d] [^"\u201c]*?) ['\u2019] (?!\w)"""
 )
 _ATTRIBUTION = re.compile(
@@ -78,7 +80,9 @@ def _same(url: str) -> str:
     """One spelling for the URLs that ask for the same page."""
     origin, path = re.split(r"(?<![:/])(?=[/?])|$", url.partition("#")[0], maxsplit=1)
     origin = re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", unquote(origin).lower())
-    name = re.sub(r"xn--([\w-]+)", lambda m: m[1].encode().decode("punycode", "replace"), origin)
+    name = re.sub(
+        r"xn--([a-z0-9-]+)", lambda m: m[1].encode().decode("punycode", "replace"), origin
+    )
     return f"{name}/{unquote(path).strip('/')}"
 
 

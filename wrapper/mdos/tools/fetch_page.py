@@ -111,6 +111,8 @@ def _get(
         timeout=urllib3.Timeout(connect=8, read=max(1, deadline - time.monotonic() + 1)),
     ) as response:
         if location := response.get_redirect_location():
+            with suppress(UnicodeError):  # Headers are read as Latin-1, and browsers try UTF-8.
+                location = location.encode("latin-1").decode()
             return Page(location)
         if not 200 <= response.status < 300:
             raise Refused(f"{target.url} answered HTTP {response.status}")
