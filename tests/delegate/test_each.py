@@ -182,3 +182,12 @@ def test_links_lead_out_of_the_project_and_within_the_copy(box):
     result = box.json(*each(box, HEAD + steps('cp "in/data/$name" in/out/'), "a"))
     assert (result["status"], result["changed"]["added"]) == ("achieved", ["out/a"])
     assert box.read("out/a") == "outside\n"
+
+
+def test_a_row_can_be_learned_but_not_the_whole(box, model):
+    greet(model)
+    box.write("task.md", GREET)
+    box.write("rows.csv", "name\na\n")
+    (row,) = box.json("run", "task.md", "--each", "rows.csv")["rows"]
+    assert "one row" in box.json("learn", "--name", "greet")["message"]
+    assert box.json("learn", row["run"], "--name", "greet")["waiting_for"] == "approval"

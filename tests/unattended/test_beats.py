@@ -189,3 +189,32 @@ def test_systemd_accepts_the_units(tmp_path):
     command = ["systemd-analyze", "verify", *(tmp_path / name for name in parts[::2])]
     finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 0 and "mdos-" not in finished.stderr, finished.stderr
+
+
+def test_a_command_that_names_no_run_never_reaches_a_scheduled_one(box, beats):
+    beats.schedule("tick", "echo x >> ticks")
+    beats.schedule("ship", body=SIGN_OFF)
+    ship = beats().ran[0].run
+    assert box.json("approve")["exit"] == 2
+    mine = box.run(steps("touch mine"))["run"]
+    beats(10)
+    assert box.json("undo")["run"] == mine
+    assert (box.has("mine"), box.read("ticks")) == (False, "x\n" * 2)
+    box.json("approve", ship)
+    assert box.json("status")["run"] == ship
+
+
+def test_a_run_that_ends_in_another_project_fails_no_action_here(box, beats):
+    box.env["MDOS_SANDBOX"] = "off"
+    wait = "touch began; until [ -e go ]; do sleep 0.05; done"
+    box.write("../other/README", "")
+    box.write("task.md", steps(wait))
+    beats.schedule("slow", wait, front="project: ../other")
+    with box.spawn("heartbeat") as beat:
+        wait_until(lambda: box.has("../other/began"))
+        with box.spawn("run", "task.md") as process:
+            wait_until(lambda: box.has("began"))
+            box.write("../other/go", "")
+            beat.wait()
+            box.write("go", "")
+            assert "Achieved" in process.communicate()[0]

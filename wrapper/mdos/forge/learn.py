@@ -55,6 +55,8 @@ def _admit(workspace: Workspace, states: Sequence[State], name: str | None, kind
         if state.status != "achieved":
             problem = f"run {state.run} is {verdict(state)}, and only an achieved run is learned"
             raise UsageError(problem, fix=f"pick one from `{program()} runs`")
+        if "each" in state.playbook.extra:
+            raise UsageError(f"run {state.run} ran rows", fix="learn from the run of one row")
     state = states[0]
     workflow = state.playbook.workflow
     if state.started.task.workflow and not state.model_steps and kind != "skill":

@@ -60,6 +60,9 @@ class Beat:
     problems: list[Escalation] = field(default_factory=list)
     undelivered: str = ""
 
+    def __post_init__(self) -> None:
+        self.options = replace(self.options, scheduled=True)
+
     @property
     def workspace(self) -> Workspace:
         return self.options.workspace

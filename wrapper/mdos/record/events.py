@@ -26,7 +26,8 @@ class Event:
 class Started(Event):
     """Intake. `task` has its workflow merged in; `verify` is verify.md as it then stood.
 
-    `origin` is set by `import`: the workspace from which the run came.
+    `origin` is set by `import`: the workspace from which the run came. A `scheduled` run was
+    started by a beat.
     """
 
     format: int
@@ -39,6 +40,7 @@ class Started(Event):
     parent: str = ""
     workspace: str = ""
     origin: str = ""
+    scheduled: bool = False
 
 
 @dataclass(frozen=True)

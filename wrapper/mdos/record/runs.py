@@ -94,6 +94,8 @@ def _latest(workspace: Workspace, project: Path) -> str:
         if run and (workspace.logs / run).is_dir():
             return run
     for state in all_runs(workspace):
-        if project_of(workspace, state) == project and not state.started.parent:
+        by_person = not (state.started.parent or state.started.scheduled)
+        if by_person and project_of(workspace, state) == project:
             return state.run
-    raise UsageError(f"no run yet in {project}", fix=f"start one with `{program()} run TASK`")
+    fix = f"start one with `{program()} run TASK`, or name one from `{program()} runs`"
+    raise UsageError(f"no run yet in {project}, scheduled ones aside", fix=fix)

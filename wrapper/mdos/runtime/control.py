@@ -42,8 +42,6 @@ def start(task: Playbook, inputs: Mapping[str, str], options: Options) -> State:
     first = intake.admit(run_id, task, inputs, options, settings)
     intake.require_models(fold(first).started.task, routes)
     with holding(options), _opened(options, settings, routes, run_id, first) as run:
-        if not options.parent:
-            runs.mark_latest(options.workspace, options.project, run_id)
         return _drive(run)
 
 
@@ -135,6 +133,8 @@ def _drive(run: Run, news: Sequence[ev.Event] = ()) -> State:
     pid = os.getpid() if options.owns_signals else 0
     thread = codex_thread() or run.state.opened.thread
     opened = ev.Opened(routes.name, routes.base_url, sandbox, options.budget_usd, pid, thread)
+    if not (options.parent or options.scheduled):
+        runs.mark_latest(options.workspace, options.project, run.state.run)
     with driving(run.workspace, run.state.run):
         run.emit(opened, *news)
         _end(run, loop.drive(run))

@@ -61,6 +61,7 @@ def admit(
         _risk(task, steps),
         options.parent,
         str(workspace.root),
+        scheduled=options.scheduled,
     )
     return [started, planned, ev.VarsSet(values | dict(options.variables)), *notes]
 

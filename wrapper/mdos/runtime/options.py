@@ -36,6 +36,7 @@ class Options:
     and its `payer` is the parent's meter or an allowance from it.
     A process that `owns_signals` may be sent SIGTERM by `cancel`. `yes` is --yes, which approves
     a proposed change to a playbook or to memory, and nothing else.
+    `scheduled` work is a beat's, and does not make the run its project's latest.
     """
 
     workspace: Workspace
@@ -51,6 +52,7 @@ class Options:
     parent: str = ""
     owns_signals: bool = False
     yes: bool = False
+    scheduled: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
     payer: "Meter | Allowance | None" = None
 

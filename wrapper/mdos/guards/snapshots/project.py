@@ -197,6 +197,7 @@ class Project:
         if not self._is_record(change) or not had_company(self.workspace, self._looked):
             return False
         passing = change.path.endswith((".mdos-tmp", "-journal", "-wal", "-shm"))
+        passing |= (self.root / change.path).parent == self.workspace.working
         emptied = size_of(change.before) and not size_of(change.after)
         return passing or not (emptied or (is_file(change.before) and change.after is None))
 
