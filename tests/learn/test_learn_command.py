@@ -53,6 +53,12 @@ def test_a_changed_task_goes_to_the_model(desk, box):
     assert solved(desk, CHECKED.replace("Add up", "Sum")).model_calls == 2
 
 
+def test_a_new_input_goes_to_the_model(desk, box):
+    desk.learn(solved(desk))
+    box.sh("rm total.txt")
+    assert solved(desk, inputs={"region": "south"}).model_calls == 2
+
+
 def test_the_tasks_own_checks_judge_the_rerun(desk, box):
     desk.lay(SALES)
     desk.learn(desk.solve(TASK, SUM, checks=["grep -qx 42 total.txt"]))

@@ -58,7 +58,7 @@ def run(
         raise UsageError("--jobs has no rows to run", fix="add --each FILE")
     rows = []
     if each is not None:
-        playbook = reuse(cli.workspace, playbook)[0]
+        playbook = reuse(cli.workspace, playbook, values)[0]
         rows = _read_rows(each, playbook, values)
     if dry_run:
         return _show_plan(cli, playbook, values, options, rows)

@@ -1,6 +1,7 @@
 """Knowing a task again: the workflow that was learned from it, and when to suggest one."""
 
 import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,10 +28,13 @@ def origin(playbook: Playbook) -> dict[str, str]:
     return found if isinstance(found, dict) else {}
 
 
-def reuse(workspace: Workspace, task: Playbook) -> tuple[Playbook, list[ev.Event]]:
+def reuse(
+    workspace: Workspace, task: Playbook, given: Collection[str]
+) -> tuple[Playbook, list[ev.Event]]:
     """The task, to be done by the newest workflow that was learned from it, and what to say."""
     workflow = None if task.workflow else _learned_from(workspace, fingerprint(task))
-    if workflow is None:
+    # An input that the workflow lacks makes this another task.
+    if workflow is None or set(given) - {declared.name for declared in workflow.inputs}:
         return task, []
     try:
         refuse_if_out(workspace, workflow.name)

@@ -43,7 +43,7 @@ def admit(
 ) -> list[ev.Event]:
     """A run's first events. Raises UsageError."""
     workspace = options.workspace
-    task, notes = (task, []) if options.parent else reuse(workspace, task)
+    task, notes = (task, []) if options.parent else reuse(workspace, task, given)
     values = resolve_inputs(task, given)
     check_operations(task, options.operations)
     called(task, options, settings)
