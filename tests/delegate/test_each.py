@@ -191,3 +191,14 @@ def test_a_row_can_be_learned_but_not_the_whole(box, model):
     (row,) = box.json("run", "task.md", "--each", "rows.csv")["rows"]
     assert "one row" in box.json("learn", "--name", "greet")["message"]
     assert box.json("learn", row["run"], "--name", "greet")["waiting_for"] == "approval"
+
+
+def test_rows_are_cancelled_and_undone_through_the_whole(box):
+    box.write("old.txt", "mine")
+    whole = box.json(*each(box, HEAD + steps('[ "$name" = a ] || rm old.txt'), "ab"))
+    assert statuses(whole) == ["achieved", "waiting"]
+    refused = box.cli("undo", whole["rows"][0]["run"])
+    assert refused.returncode == 2 and whole["run"] in refused.stderr
+    assert statuses(box.json("cancel")) == ["achieved", "not-achieved"]
+    found = sorted(run["status"] for run in box.json("runs")["runs"])
+    assert found == ["achieved", "not-achieved", "not-achieved"]

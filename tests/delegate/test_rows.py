@@ -65,3 +65,10 @@ def test_a_flag_fills_in_and_a_task_need_not_declare_inputs(tmp_path):
 def test_a_bad_file_is_refused_with_its_line(tmp_path, data, error):
     with pytest.raises(UsageError, match=error):
         read(tmp_path, data)
+
+
+def test_a_list_with_no_heading_loses_no_line(tmp_path):
+    task = Playbook("job", "Greet the Guest name.")
+    with pytest.raises(UsageError, match="rows:1: the task never mentions `alice`"):
+        read(tmp_path, "alice\nbob\n", task)
+    assert read(tmp_path, "guest_name\nalice\n", task) == [{"guest_name": "alice"}]

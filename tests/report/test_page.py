@@ -41,7 +41,7 @@ def test_an_empty_workspace_says_so_and_bad_targets_are_refused(box):
     assert (made["exit"], made["runs"]) == (0, 0)
     text = words(box.root / "out/report.html")
     assert "No runs yet" in text and "No workflow has been learned" in text and "$" not in text
-    for target in ("SOUL.md", "out", "SOUL.md/report.html"):
+    for target in ("SOUL.md", "out", "SOUL.md/report.html", "-"):
         assert box.cli("report", "--html", target).returncode == 2
     assert box.read("SOUL.md") == "Be careful.\n"
 

@@ -10,9 +10,9 @@ from mdos.cli.common import Cli, command
 from mdos.cli.view_style import bold, dim, write
 from mdos.record.costs import GROUPS, HERE, Costs, Tally, sum_costs
 from mdos.record.errors import UsageError
+from mdos.record.result import VERDICTS
 from mdos.record.wording import count, dollars, duration, first, one_line
 
-_VERDICTS = ("achieved", "not-achieved", "unverified")
 _HEADER = ("RUNS", "ACHIEVED", "NOT", "UNVER.", "OPEN", "IN", "OUT", "COST", "MEDIAN", "P95")
 
 
@@ -72,7 +72,7 @@ def _lines(found: Costs, groups: tuple[str, ...]) -> list[str]:
 
 
 def _cells(name: str, tally: Tally) -> list[str]:
-    verdicts = [tally.verdicts[verdict] for verdict in _VERDICTS]
+    verdicts = [tally.verdicts[verdict] for verdict in VERDICTS]
     numbers = [len(tally.runs), *verdicts, len(tally.runs) - sum(verdicts)]
     numbers += [tally.usage.input, tally.usage.output]
     cost = dollars(tally.usd)

@@ -23,6 +23,8 @@ from mdos.record.wording import count, name
 )
 def report(cli: Cli, file: str, limit: int) -> None:
     """Write one self-contained page: verdicts, spend, savings, each run, and variants."""
+    if file == "-":
+        raise UsageError("the report is written to a file", fix="name one, such as report.html")
     path = Path(file).expanduser().resolve()
     if path.exists() and not (path.is_file() and _is_page(path)):
         fix = "name a new file, or one that ends in .html"

@@ -3,13 +3,13 @@
 A child is known by a `key` in its parent's journal, and is only ever driven by its parent.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from mdos.record import events as ev
 from mdos.record.errors import MdosError, NotAchieved, Unverified, Waiting
 from mdos.record.messages import Message
 from mdos.record.result import Part
-from mdos.record.state import PART, State
+from mdos.record.state import State
 from mdos.runtime import host
 from mdos.runtime.options import Options
 from mdos.runtime.session import Run
@@ -59,11 +59,6 @@ def described(part: Part, child: State) -> Part:
     result = child.result()
     shared = ("run", "status", "waiting_for", "message", "model_calls", "cost_usd", "receipt")
     return replace(part, **{name: getattr(result, name) for name in shared})
-
-
-def listed(part: Part) -> ev.Stored:
-    """Puts a part in the parent's result and receipt."""
-    return ev.Stored(f"{PART}{part.row or part.run}", asdict(part))
 
 
 def is_passed_up(event: ev.Event) -> bool:

@@ -7,7 +7,7 @@ from mdos.forge import delegate_link as link
 from mdos.record import events as ev
 from mdos.record.actions import Action, Outcome
 from mdos.record.result import Part
-from mdos.record.state import WORKERS, State
+from mdos.record.state import WORKERS, State, listed
 from mdos.runtime import host, inbox
 from mdos.runtime.session import Run
 
@@ -56,7 +56,7 @@ class Mirror:
             run.emit(ev.ActionStarted(child.open_action))
 
     def _listed(self, child: State) -> ev.Stored:
-        return link.listed(link.described(self.part, child))
+        return listed(link.described(self.part, child))
 
     def _copies(self, event: ev.Event) -> list[ev.Event]:
         match event:

@@ -22,7 +22,7 @@ from mdos.record.files import locked
 from mdos.record.messages import Usage
 from mdos.record.playbook import Block, Playbook, Step
 from mdos.record.result import Part
-from mdos.record.state import State
+from mdos.record.state import State, listed
 from mdos.record.wording import count, one_line, verdict
 from mdos.runtime import intake
 from mdos.runtime.calling import HOST, NoModel, choose
@@ -118,7 +118,7 @@ class Batch:
         self.need, self.least = LEAST_USD, LEAST_USD
         if not run.state.parts():
             rows = enumerate(given["rows"], 1)
-            run.emit(*(link.listed(Part(_name(row, inputs), row, inputs)) for row, inputs in rows))
+            run.emit(*(listed(Part(_name(row, inputs), row, inputs)) for row, inputs in rows))
         self.parts = {part.row: part for part in run.state.parts()}
         for row in self.parts:
             self._read(row)
@@ -253,7 +253,7 @@ class Batch:
             events = filter(link.is_passed_up, journal.read(run.workspace, run_id)[0])
             run.emit(
                 link.remember(run, f"{self.key}.{row}", run_id),
-                link.listed(now),
+                listed(now),
                 *[link.MODEL_CALL] * (now.model_calls - part.model_calls),
                 *(event for event in events if not _is_local(event)),
                 *left_behind(state),

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from mdos.forge import delegate_link as link
 from mdos.guards.snapshots.restore import restore
 from mdos.record import events as ev
 from mdos.record.actions import Action, Change, Outcome
 from mdos.record.entries import LEFT_OUT, Manifest, is_file, is_folder
 from mdos.record.result import Part
-from mdos.record.state import State
+from mdos.record.state import State, listed
 from mdos.record.wording import first, name
 from mdos.runtime.session import Run
 
@@ -81,7 +80,7 @@ def bring_back(run: Run, key: str, achieved: Mapping[int, State]) -> None:
     for row in achieved:
         lost = {path: offers[path][row] for path in conflicts if row in offers[path]}
         if lost or parts[row].conflicts:
-            events.append(link.listed(_keep(run, parts[row], lost, conflicts)))
+            events.append(listed(_keep(run, parts[row], lost, conflicts)))
     if theirs := tuple(change for change in changes if change.path not in wanted):
         events.append(ev.Drifted(theirs))
     own = tuple(change for change in changes if change.path in wanted)

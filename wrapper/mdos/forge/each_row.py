@@ -16,6 +16,7 @@ from mdos.record.entries import accumulate
 from mdos.record.errors import MdosError
 from mdos.record.files import locked, write_atomic
 from mdos.record.playbook import Playbook
+from mdos.record.result import VERDICTS
 from mdos.record.state import State
 from mdos.runtime import control
 from mdos.runtime.options import Options
@@ -76,7 +77,7 @@ def run_row(job: Job) -> str:
                 state = control.resume(job.run, options, lambda _: job.news)
             else:
                 state = control.start(job.task, job.inputs, options)
-            if state.status in ("achieved", "not-achieved", "unverified"):
+            if state.status in VERDICTS:
                 place.project.rename(place.folder / "unused")
                 remove_tree(place.folder / "unused")
                 remove_tree(project_cache(place.project))

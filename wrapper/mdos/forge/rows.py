@@ -110,6 +110,7 @@ def _table(text: str, task: Playbook) -> Lines:
         for record in reader:
             cells = [cell.strip() for cell in record]
             if not names:
+                _refuse_bare_list(cells, line, task)
                 names = _names(cells, line, task)
             elif any(cells) and (len(names) == 1 or list(map(_name, cells)) != names):
                 yield line, _row(names, cells, line)
@@ -117,6 +118,13 @@ def _table(text: str, task: Playbook) -> Lines:
     except csv.Error as error:
         fix = 'put a value that holds a quote in quotes, and write the quote as ""'
         raise UsageError(f"a quote is out of place ({error})", line=line, fix=fix) from error
+
+
+def _refuse_bare_list(cells: list[str], line: int, task: Playbook) -> None:
+    """With no inputs declared, a list's first value would pass for its heading and never run."""
+    if len(cells) == 1 and not task.inputs and _name(cells[0]) not in _name(task.text):
+        fix = "put the input's name on the first line, and use it in the task or declare it"
+        raise UsageError(f"the task never mentions `{cells[0]}`", line=line, fix=fix)
 
 
 def _header(lines: list[str], task: Playbook) -> tuple[str, int]:

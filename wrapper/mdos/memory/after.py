@@ -19,6 +19,7 @@ from mdos.record import wording
 from mdos.record.errors import UsageError
 from mdos.record.files import digest
 from mdos.record.paths import Workspace
+from mdos.record.result import VERDICTS
 from mdos.record.state import State
 
 FINDINGS = ("false-done", "cap", "rollback")
@@ -51,7 +52,7 @@ def after_run(
         log_line(workspace, state.run, UNTRUSTED, once=True)
     offered = [(entry, doubt) for entry in _lessons(workspace, state, scrub, untrusted)]
     cancelled = state.ended is not None and state.ended.cancelled
-    judged = state.status in ("achieved", "not-achieved", "unverified")
+    judged = state.status in VERDICTS
     if judged and not cancelled:
         record_run(workspace, state)
     if judged or cancelled:

@@ -48,7 +48,7 @@ def decode_text(data: bytes, path: Path | str = "") -> str:
             fix="save it again as UTF-8",
         ) from None
     if "\0" in text or text.startswith(("{\\rtf", "%PDF-")):
-        raise UsageError("this is not plain text", path=path, fix="save it as Markdown, in UTF-8")
+        raise UsageError("this is not plain text", path=path, fix="save it as text, in UTF-8")
     return normalise(text)
 
 

@@ -9,6 +9,7 @@ Status = Literal[
 WaitingFor = Literal["approval", "answer", "budget", "host"]
 CheckStatus = Literal["pass", "fail", "error"]
 
+VERDICTS = ("achieved", "not-achieved", "unverified")
 EXIT_CODES: dict[Status, int] = {
     "achieved": 0,
     "not-achieved": 1,

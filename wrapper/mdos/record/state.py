@@ -1,7 +1,7 @@
 """A run's state: a fold over its events, and nothing else."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mdos.record import events as ev
@@ -288,3 +288,8 @@ def fold(events: list[ev.Event]) -> State:
     for event in events:
         state.apply(event)
     return state
+
+
+def listed(part: Part) -> ev.Stored:
+    """Puts a part in the parent's result and receipt."""
+    return ev.Stored(f"{PART}{part.row or part.run}", asdict(part))

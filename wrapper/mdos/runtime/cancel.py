@@ -2,15 +2,22 @@
 
 import os
 import signal
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 
 from mdos.record import events as ev
 from mdos.record import runs
 from mdos.record.errors import UsageError
 from mdos.record.files import is_locked, locked
-from mdos.record.state import State
+from mdos.record.journal import Journal, SavedJournal
+from mdos.record.paths import Workspace
+from mdos.record.result import VERDICTS
+from mdos.record.state import State, listed
 from mdos.runtime import control
 from mdos.runtime.options import Options
+from mdos.runtime.views import Views
+
+_CANCELLED = "Cancelled."
 
 
 def cancel(run_id: str, options: Options) -> State:
@@ -25,9 +32,24 @@ def cancel(run_id: str, options: Options) -> State:
         with locked(folder):
             pass
     with control.taken_up(run_id, options) as run:
-        if run.state.status in ("achieved", "not-achieved", "unverified"):
+        if run.state.status in VERDICTS:
             raise UsageError(f"run {run_id} has already ended, {run.state.status}")
         if run.state.open_action:
             run.gate.recover()
-        run.emit(ev.Ended("not-achieved", "Cancelled.", cancelled=True))
+        _end(workspace, run.journal)
         return run.state
+
+
+def _end(workspace: Workspace, journal: Journal) -> None:
+    """Its unfinished parts end with it, as only their parent could go on with them."""
+    for part in journal.state.parts():
+        if part.run and runs.load(workspace, part.run).status not in VERDICTS:
+            with (
+                locked(workspace.logs / part.run),
+                closing(SavedJournal(workspace, part.run)) as own,
+            ):
+                own.listeners.append(Views(workspace, own))
+                _end(workspace, own)
+            ended = replace(part, status="not-achieved", waiting_for=None, message=_CANCELLED)
+            journal.emit(listed(ended))
+    journal.emit(ev.Ended("not-achieved", _CANCELLED, cancelled=True))

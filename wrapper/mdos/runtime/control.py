@@ -49,8 +49,7 @@ def resume(
     run_id: str, options: Options, news: Callable[[Run], Sequence[ev.Event]] = host.report
 ) -> State:
     """Go on with a run. `news` gives what it was waiting for, as events."""
-    if parent := "" if options.parent else runs.load(options.workspace, run_id).started.parent:
-        raise UsageError(f"run {run_id} is part of another run", fix=f"go on with {parent}")
+    _refuse_part(runs.load(options.workspace, run_id), options)
     with taken_up(run_id, options) as run:
         state = run.state
         if state.undone or (state.ended and state.ended.cancelled):
@@ -95,11 +94,18 @@ def taken_up(run_id: str, options: Options) -> Iterator[Run]:
     if is_locked(options.workspace.logs / run_id):
         raise UsageError(f"run {run_id} is still working", fix=f"wait, or `{program()} cancel` it")
     options = replace(options, project=runs.project_of(options.workspace, state))
+    if not options.project.is_dir():  # as a finished row's copy is not
+        _refuse_part(state, options)
     settings, routes = configure(options, state.opened)
     if options.model or options.base_url:
         routes.workers()
     with holding(options), _opened(options, settings, routes, run_id) as run:
         yield run
+
+
+def _refuse_part(state: State, options: Options) -> None:
+    if (parent := state.started.parent) and not options.parent:
+        raise UsageError(f"run {state.run} is part of another run", fix=f"use {parent} instead")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from mdos.record.errors import UsageError
 from mdos.record.files import write_atomic
 from mdos.record.journal import spare_path
 from mdos.record.paths import Workspace
+from mdos.record.result import VERDICTS
 
 if TYPE_CHECKING:
     from mdos.runtime.session import Run
@@ -24,7 +25,7 @@ def _folder(workspace: Workspace, run_id: str) -> Path:
 
 def tell(workspace: Workspace, run_id: str, text: str) -> None:
     state = runs.load(workspace, run_id)
-    if state.status in ("achieved", "not-achieved", "unverified"):
+    if state.status in VERDICTS:
         raise UsageError(f"run {run_id} has ended, {state.status}", fix="start a new run")
     if not text.strip():
         raise UsageError("the message is empty")

@@ -3,6 +3,7 @@
 from mdos.guards.snapshots.reversal import reversal
 from mdos.record import events as ev
 from mdos.record.entries import in_git, is_file, is_folder
+from mdos.record.result import VERDICTS
 from mdos.record.state import State
 from mdos.runtime import control
 from mdos.runtime.options import Options
@@ -20,7 +21,7 @@ def undo(run_id: str, options: Options) -> State:
         files = [c.path for c in changes if is_file(c.before) or is_file(c.after)]
         events: list[ev.Event] = [ev.Drifted(tuple(changes))]
         events += [ev.Noted("rollback", f"Undo displaced {saved}.")] if saved else []
-        if run.state.status not in ("achieved", "not-achieved", "unverified"):
+        if run.state.status not in VERDICTS:
             events.append(ev.Ended("not-achieved", "Undone before it ended.", cancelled=True))
         run.emit(*events, ev.Undone(tuple(p for p in files if not in_git(p)), conflicts))
         return run.state
