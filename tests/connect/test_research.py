@@ -71,6 +71,7 @@ def test_a_page_from_an_earlier_run_must_be_fetched_again(box, model, site, rese
         f"The 5\" disk's `\"code\"` isn't the users' quotation. {B}",
         f"他说“海水的涨落” {B}",
         f"他说“海水的涨落”\uff08{B}\uff09。",
+        f'<Q lang="en">The Sun adds</Q> {B}',
         f"Home » Tides: «The Sun adds» and «30% more» {B}",
     ],
 )
@@ -97,6 +98,8 @@ def test_true_reports_pass(report):
         f"{A} says \u2018the wind isn\u2019t idle\u2019.",
         f"{A} says 'the wind does it'.",
         f"{A} says »the wind does it«.",
+        f"{A} says <q>the wind does it</q>.",
+        f"<blockquote>\nThe wind does it\n</blockquote>\n\n{A}",
         f"{A} says \u201dthe wind does it\u201d.",
         f"{A} 『the wind does it』",
         "https://xn--é.test/",

@@ -195,7 +195,8 @@ def test_a_row_can_be_learned_but_not_the_whole(box, model):
 
 def test_rows_are_cancelled_and_undone_through_the_whole(box):
     box.write("old.txt", "mine")
-    whole = box.json(*each(box, HEAD + steps('[ "$name" = a ] || rm old.txt'), "ab"))
+    script = """[ "$name" = a ] || python3 -c 'import os; os.remove("old.txt")'"""
+    whole = box.json(*each(box, HEAD + steps(script), "ab"))
     assert statuses(whole) == ["achieved", "waiting"]
     refused = box.cli("undo", whole["rows"][0]["run"])
     assert refused.returncode == 2 and whole["run"] in refused.stderr

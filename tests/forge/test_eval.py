@@ -74,7 +74,7 @@ def test_a_scripted_workflow_takes_inputs_and_needs_no_model(box):
     box.write("WORKFLOWS/copy.md", "---\ninputs:\n  name: {description: where}\n---\n" + steps)
     blocks = {
         "inputs": "name=a b",
-        "sh setup": "echo 2.5 > in.txt",
+        "sh setup": '"$MDOS_PYTHON" -c "print(2.5)" > in.txt',
         "sh check": 'cmp in.txt "$name"',
         "sh score": "cat 'a b'",
     }

@@ -45,8 +45,5 @@ class Desk:
 
 @pytest.fixture
 def desk(box, model, monkeypatch):
-    # Where no model is named, the search for an Ollama stays on the test's own server.
-    box.env["OLLAMA_HOST"] = model.url.removesuffix("/v1")
-    for name in ("OPENAI_API_KEY", "OLLAMA_HOST"):
-        monkeypatch.setenv(name, box.env[name])
+    monkeypatch.setenv("OPENAI_API_KEY", box.env["OPENAI_API_KEY"])
     return Desk(box, model)

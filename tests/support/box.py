@@ -1,7 +1,9 @@
 """A scratch home and project, with the real command line run in them."""
 
+import atexit
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -10,6 +12,10 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 MDOS = [sys.executable, "-m", "mdos"]
+# Bound but never listening, so that the search for a model cannot find a developer's Ollama.
+_CLOSED = socket.socket()
+_CLOSED.bind(("127.0.0.1", 0))
+atexit.register(_CLOSED.close)
 
 
 def scrubbed_environment(home):
@@ -19,7 +25,8 @@ def scrubbed_environment(home):
         "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
     )
     path = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin:/usr/bin:/bin"])
-    return {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8"}
+    no_ollama = f"127.0.0.1:{_CLOSED.getsockname()[1]}"
+    return {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8", "OLLAMA_HOST": no_ollama}
 
 
 def wait_until(condition, seconds=60):

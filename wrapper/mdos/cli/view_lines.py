@@ -21,7 +21,7 @@ def event_lines(event: ev.Event, state: State) -> list[str]:
         case ev.Planned(by="model"):
             return [dim(f"The model planned {wording.count(len(state.steps), 'step')}.")]
         case ev.Planned(by="choice"):
-            return [dim(f"The model chose the workflow {one_line(event.playbook.name)}.")]
+            return [dim(f"The model chose the workflow {one_line(event.playbook.workflow)}.")]
         case ev.StepStarted():
             title = one_line(state.steps[event.index].title)
             return [f"{paint(f'[{event.index + 1}/{len(state.steps)}]', 'running')} {bold(title)}"]

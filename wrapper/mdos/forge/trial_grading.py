@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -92,7 +93,7 @@ class Grader:
         self.sandbox.close()
 
     def _run(self, text: str) -> tuple[bool, str]:
-        variables = self.case.inputs | self._path
+        variables = self.case.inputs | self._path | {"MDOS_PYTHON": sys.executable}
         result = self.sandbox.run(text, variables=variables, timeout=BLOCK_TIMEOUT, grants=Grants())
         return result.exit == 0, f"{result.output.decode(errors='replace')}\n{result.blocked}"
 

@@ -96,6 +96,7 @@ def _words(text: str) -> str:
 def _read(report: str) -> tuple[list[str], list[tuple[str, bool]]]:
     """The URLs of link definitions, and each block's text with whether it is a block quote."""
     report = re.sub(f"[{_OPEN}-{_CLOSE}]", "", report)
+    report = re.sub(r"(?i)<(/?)(?:q|blockquote)(?:\s[^<>]*)?>", _quotation_mark, report)
     numbered = {found[1] or found[2]: found[3] for found in _SOURCE_LINE.finditer(report)}
     env: dict[str, Any] = {}
     blocks, depth = [], 0
@@ -105,6 +106,10 @@ def _read(report: str) -> tuple[list[str], list[tuple[str, bool]]]:
             blocks.append(("".join(_plain(token, numbered)), depth > 0))
     defined = (reference["href"] for reference in env.get("references", {}).values())
     return [url for url in defined if re.match(_URL, url)], blocks
+
+
+def _quotation_mark(tag: re.Match[str]) -> str:
+    return "\u201d" if tag[1] else "\u201c"
 
 
 def _plain(inline: Token, numbered: dict[str, str]) -> Iterator[str]:
