@@ -374,3 +374,16 @@ def test_a_command_that_is_not_bash_goes_back_to_the_model(box, model):
     model.script(shell("echo 'never closed"), write("out.txt", "hello"))
     assert box.run(TASK)["status"] == "achieved"
     assert "not valid bash" in model.heard(1)
+
+
+@pytest.mark.parametrize(
+    ("task", "step"),
+    [
+        ("Make **one** `a`.", "Make **one** `a`."),
+        ("Make a.\nThen fill it.", "Do the whole task, as given above."),
+    ],
+)
+def test_the_step_of_a_prose_task_is_all_of_it(box, model, task, step):
+    model.script(plan("test -e a", steps=()), write("a", "a"), reviews=[review()])
+    assert box.run(task)["status"] == "achieved"
+    assert model.requests[1]["messages"][-1]["content"].endswith(f"# Step 1 of 1\n{step}")

@@ -53,3 +53,12 @@ def test_json_actions_are_held_to_the_tools_that_can_help(box, model):
     assert (first, second) == ({"plan", "read"}, {"plan"})
     assert looked - planned == {"done"}
     assert (looked - repeated, looked - wrote) == ({"shell"}, {"plan"})
+
+
+def test_after_a_failed_check_a_small_model_reads_before_it_tries_again(box, model):
+    actions = [shell("true"), call("done", summary="x"), call("read", path="."), write("a", "a")]
+    model.script(Failure(400, "scripted does not support tools"), *map(json.dumps, actions))
+    assert box.run("Write a.\n## Done when\n- `test -s a`")["status"] == "achieved"
+    schemas = (body["response_format"]["json_schema"]["schema"] for body in model.requests[3:5])
+    failed, read = ({o["properties"]["name"]["enum"][0] for o in s["anyOf"]} for s in schemas)
+    assert failed == {"read"} and {"write", "edit", "shell"} <= read

@@ -312,3 +312,9 @@ def test_plain_front_matter_does_not_import_jsonschema():
         "p('---\\noutputs: a\\n---\\nHi'); sys.exit('jsonschema' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("text", ["Add __init__.py", "Add `__init__.py`", "**Add** __init__.py"])
+def test_a_title_keeps_marks_that_are_no_emphasis(text):
+    book = parse_playbook(f"## Steps\n1. {text} for 2*3*4", path="task.md", name="task")
+    assert book.steps[0].title == "Add __init__.py for 2*3*4"

@@ -18,6 +18,9 @@ MARKER = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)(?:\[[ xX]?\](?:[ \
 
 _CHECKBOX = re.compile(r"^(?:\[[ xX]?\](?:\s+|$)|[\u2610-\u2612]\s*)")
 _TITLE_LIMIT = 300
+# Markdown would make `init.py` of __init__.py, and `234` of 2*3*4.
+_NOT_EMPHASIS = re.compile(r"\b__[a-z][a-z0-9_]*__\b|(?<=[^\W_])\*(?=[^\W_])")
+_HIDE, _SHOW = str.maketrans("_*", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", "_*")
 
 
 @dataclass
@@ -116,7 +119,9 @@ def plain(markdown: str) -> str:
     line = " ".join(markdown.split())
     if len(line) > _TITLE_LIMIT:
         line = line[: _TITLE_LIMIT - 3] + "..."
-    return "".join(token.content for token in _markdown().parseInline(line)[0].children or ())
+    line = _NOT_EMPHASIS.sub(lambda found: found[0].translate(_HIDE), line)
+    tokens = _markdown().parseInline(line)[0].children or ()
+    return "".join(token.content for token in tokens).translate(_SHOW)
 
 
 def words_of(heading: str) -> str:

@@ -88,7 +88,7 @@ def step(run: Run, current: Step, failure: str, *, in_full: bool) -> str:
     if state.planned_by == "default" and state.cursor == 0:
         return f"{_inputs(state)}\n\n{retry}".strip()
     parts = [_inputs(state), _earlier(run)]
-    text = current.text or current.title
+    text = current.text or (current.title if current.blocks else _whole_task(state))
     parts.append(render("work/step", number=state.cursor + 1, count=len(state.steps), text=text))
     if current.checks:
         parts.append(render("work/step-checks", checks="\n".join(map(_check, current.checks))))
@@ -110,6 +110,12 @@ def observation(tool: str, outcome: Outcome, limit: int, log: str) -> str:
     if changed := name_changes(outcome.changes):
         lines.append(f"Changes: {json.dumps(first(changed, 20))}")
     return "\n".join(filter(None, [*lines, outcome.blocked]))
+
+
+def _whole_task(state: State) -> str:
+    """The one step of a prose task. Its title will not do: that is a first line, cut short."""
+    brief = state.playbook.brief or state.playbook.title
+    return render("work/whole-task") if "\n" in brief or len(brief) > 300 else brief
 
 
 def _goals(playbook: Playbook) -> list[str]:

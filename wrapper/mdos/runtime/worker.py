@@ -66,10 +66,11 @@ def _ask(run: Run) -> Reply:
 def _pointless(run: Run) -> frozenset[str]:
     """The tools to keep from a small model just now, since it takes no hint from words."""
     state, conversation = run.state, run.state.conversation
-    called = conversation.called
+    called, every = conversation.called, frozenset(s.name for s in run.gate.registry.specs)
     if briefing.lacks_checks(state) and not state.plan_fixed and "plan" not in called:
-        useful = {"plan"} if called else {"plan", "read"}
-        return frozenset(spec.name for spec in run.gate.registry.specs) - useful
+        return every - ({"plan"} if called else {"plan", "read"})
+    if "read" in every.difference(called) and state.attempt.feedback:
+        return every - {"read"}  # or it would write over the files with a guess
     names = set(called[-conversation.repeats :] if conversation.repeats else ())
     if called[-1:] == ["plan"] or (called[-1:] == ["done"] and state.attempt.feedback):
         names.add("done")

@@ -139,10 +139,8 @@ class Edit(Write):
             old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
         if not old or text.count(old) != 1:
             found = text.count(old) if old else 0
-            raise Refused(
-                f"`old` must occur exactly once, and occurs {found} times. "
-                "Copy it exactly from the file, or `write` the whole file"
-            )
+            fix = "Give more of its line, or use `sed`" if found else "Read the file, and copy it"
+            raise Refused(f"`old` must occur exactly once, and occurs {found} times. {fix}")
         if old == new:
             raise Refused("`old` and `new` are the same, so nothing would change")
         return text.replace(old, new).encode(encoding, errors)
