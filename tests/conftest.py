@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,11 @@ from support.box import Box, scrubbed_environment
 from support.model_server import ModelServer
 
 MACHINE_ENVIRONMENT = dict(os.environ)
+
+# `nohup` and `&` start pytest with these ignored. Children inherit that, but not a handler.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
