@@ -155,6 +155,29 @@ def test_a_kill_at_any_moment_resumes_to_the_same_files(box, model, seed):
     assert tree(box.root) == tree(unbroken.root)
 
 
+DIE_BEFORE_RENAMING = """
+import os, sys
+sys.addaudithook(
+    lambda event, args: event == "os.rename"
+    and str(args[1]).endswith("/report")
+    and os.kill(os.getpid(), 9)
+)
+"""
+
+
+def test_a_kill_inside_a_write_leaves_no_temporary_file(box, model):
+    box.write("task.md", "Report.\n## Done when\n- `grep -q title report`")
+    box.write("../hook/sitecustomize.py", DIE_BEFORE_RENAMING)
+    model.script(write("report", "title\n"))
+    doomed = Box(box.root, box.env | {"PYTHONPATH": str(box.root.with_name("hook"))})
+    with doomed.spawn("run", "task.md") as process:
+        assert process.wait() == -signal.SIGKILL
+    assert len(list(box.root.glob(".*.mdos-tmp"))) == 1
+    result = box.json("resume")
+    assert (result["status"], result["changed"]["added"]) == ("achieved", ["report"])
+    assert list(box.root.glob(".*.mdos-tmp")) == []
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk takes root")
 @pytest.mark.parametrize("full", ["project", "home"])
 def test_a_full_disk_leaves_a_resumable_run(box, full):

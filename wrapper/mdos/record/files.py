@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+TEMPORARY = ".mdos-tmp"
+
 
 def digest(*parts: str) -> str:
     """A short, stable fingerprint of some texts."""
@@ -17,7 +19,7 @@ def digest(*parts: str) -> str:
 def write_atomic(path: Path, content: str | bytes, *, sync: bool = False) -> None:
     """Replace `path` in one step, keeping its mode. `sync` makes it outlast a power cut."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    temporary = f"{path.parent}/.{os.getpid()}-{threading.get_ident()}.mdos-tmp"
+    temporary = f"{path.parent}/.{os.getpid()}-{threading.get_ident()}{TEMPORARY}"
     try:
         mode = os.stat(path).st_mode & 0o7777
     except FileNotFoundError:

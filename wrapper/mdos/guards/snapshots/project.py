@@ -15,6 +15,7 @@ from mdos.guards.snapshots.tracker import Tracker, differences
 from mdos.record import events as ev
 from mdos.record.actions import Action, Change
 from mdos.record.entries import LEFT_OUT, Manifest, in_git, is_file, size_of
+from mdos.record.files import TEMPORARY
 from mdos.record.journal import Journal, public_path
 from mdos.record.paths import Workspace
 from mdos.record.presence import announce, had_company
@@ -99,7 +100,14 @@ class Project:
         if action and (edited := [c.path for c in theirs if self._kind(c) and not in_git(c.path)]):
             names = ", ".join(first(edited, 8))
             self.journal.emit(ev.Noted("warning", f"Protected files changed mid-step: {names}"))
-        return mine
+        return self._without_unfinished(mine)
+
+    def _without_unfinished(self, changes: list[Change]) -> list[Change]:
+        """Remove the temporary file of a write that a kill stopped: that write never happened."""
+        unfinished = [c.path for c in changes if not c.before and c.path.endswith(TEMPORARY)]
+        if unfinished:
+            self.put_back(dict.fromkeys(unfinished))
+        return [change for change in changes if change.path not in unfinished]
 
     def _may_be_from(self, action: Action, change: Change) -> bool:
         """Whether an action that was left open can have made a change found since."""
@@ -196,7 +204,7 @@ class Project:
         """Whether another mdos process may have made the change: they add, and never destroy."""
         if not self._is_record(change) or not had_company(self.workspace, self._looked):
             return False
-        passing = change.path.endswith((".mdos-tmp", "-journal", "-wal", "-shm"))
+        passing = change.path.endswith((TEMPORARY, "-journal", "-wal", "-shm"))
         passing |= (self.root / change.path).parent == self.workspace.working
         emptied = size_of(change.before) and not size_of(change.after)
         return passing or not (emptied or (is_file(change.before) and change.after is None))

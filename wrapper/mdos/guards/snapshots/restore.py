@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mdos.guards.snapshots.store import Store
 from mdos.record.entries import LEFT_OUT, Manifest, content_of, is_folder, mode_of
+from mdos.record.files import TEMPORARY
 
 
 @dataclass
@@ -111,7 +112,7 @@ def _create(target: Path, entry: str, store: Store, shelved: Path) -> None:
     elif entry.startswith("l:"):
         target.symlink_to(entry[2:])
     else:
-        temporary = target.with_name(".restoring.mdos-tmp")
+        temporary = target.with_name(f".restoring{TEMPORARY}")
         temporary.unlink(missing_ok=True)
         try:
             store.copy_out(entry, temporary)
