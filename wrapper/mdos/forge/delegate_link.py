@@ -39,7 +39,7 @@ def can_go_on(run: Run, key: str, child: State) -> bool:
     """A child that failed gets another try only when its parent's step does."""
     if child.undone or (child.ended and child.ended.cancelled):
         return False
-    if child.status in ("not-achieved", "unverified"):
+    if child.fell_short:
         return is_retried(run, key)
     return child.status != "achieved"
 

@@ -53,7 +53,7 @@ def operate(run: Run, key: str, words: list[str]) -> None:
 def _require_consent(run: Run) -> None:
     """The inputs name files and a cluster that no sandbox fences, and cases that get used up."""
     state = run.state
-    if state.planned_by != "choice" and not state.playbook.extra.get("model_inputs"):
+    if not state.model_chose_inputs:
         return
     values = ", ".join(f"{name}={value!r}" for name, value in state.variables.items() if value)
     reason = f"a model chose its inputs, which are used outside the sandbox: {values}"

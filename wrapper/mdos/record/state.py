@@ -100,6 +100,16 @@ class State:
         return self.ended.status if self.ended else "running"
 
     @property
+    def fell_short(self) -> bool:
+        """It has a verdict, and that is not `achieved`."""
+        return self.status in ("not-achieved", "unverified")
+
+    @property
+    def model_chose_inputs(self) -> bool:
+        """Any inputs are a model's: the run's own, a parent's or an MCP client's."""
+        return self.planned_by == "choice" or bool(self.playbook.extra.get("model_inputs"))
+
+    @property
     def steps(self) -> tuple[Step, ...]:
         """The steps, then the After steps."""
         return self.playbook.steps + self.playbook.after

@@ -49,8 +49,9 @@ def resume(
     run_id: str, options: Options, news: Callable[[Run], Sequence[ev.Event]] = host.report
 ) -> State:
     """Go on with a run. `news` gives what it was waiting for, as events."""
-    _refuse_part(runs.load(options.workspace, run_id), options)
-    with taken_up(run_id, options) as run:
+    found = runs.load(options.workspace, run_id)
+    _refuse_part(found, options)
+    with _taken_up(run_id, found, options) as run:
         state = run.state
         if state.undone or (state.ended and state.ended.cancelled):
             what = "undone" if state.undone else "cancelled"
@@ -90,7 +91,12 @@ def decide(run_id: str, options: Options, allowed: bool, *, always: bool = False
 @contextmanager
 def taken_up(run_id: str, options: Options) -> Iterator[Run]:
     """An existing run, held and assembled in its own project, with nothing yet recorded."""
-    state = runs.load(options.workspace, run_id)
+    with _taken_up(run_id, runs.load(options.workspace, run_id), options) as run:
+        yield run
+
+
+@contextmanager
+def _taken_up(run_id: str, state: State, options: Options) -> Iterator[Run]:
     if is_locked(options.workspace.logs / run_id):
         raise UsageError(f"run {run_id} is still working", fix=f"wait, or `{program()} cancel` it")
     options = replace(options, project=runs.project_of(options.workspace, state))
@@ -164,7 +170,7 @@ def _end(run: Run, ended: ev.Ended) -> None:
 def _second_chance(state: State) -> list[ev.Event]:
     """Where a run that failed starts again: at the step that failed, or at the verdict."""
     after_step_failed = state.status == "error" and state.ended and state.ended.step_failed
-    if state.status not in ("not-achieved", "unverified") and not after_step_failed:
+    if not state.fell_short and not after_step_failed:
         return []
     index = state.cursor
     if state.status == "not-achieved" and index == len(state.playbook.steps) and state.model_steps:

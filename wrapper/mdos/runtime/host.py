@@ -61,8 +61,7 @@ def report(
     A host also mends a run that failed. That is its work too, or it would escape the pins and undo.
     """
     state, is_host = run.state, run.models.routes.is_host
-    failed = state.status in ("not-achieved", "unverified")
-    mended = failed and is_host and state.opened.model == HOST and state.model_steps
+    mended = state.fell_short and is_host and state.opened.model == HOST and state.model_steps
     if not is_waiting(state) and not mended:
         if summary or files or lessons:
             raise UsageError(f"run {state.run} is not waiting for a host's step")

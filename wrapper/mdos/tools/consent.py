@@ -97,9 +97,9 @@ class Consent:
     def _models_hand(self, action: Action) -> str:
         """Why a block's standing needs would here serve a model, if they would."""
         state = self.journal.state
-        above: dict[str, Any] = state.playbook.extra  # A child is told of its parents' models.
-        if (state.planned_by == "choice" or above.get("model_inputs")) and state.playbook.inputs:
+        if state.model_chose_inputs and state.playbook.inputs:
             return ", with inputs that a model chose"
+        above: dict[str, Any] = state.playbook.extra  # A child is told of its parents' models.
         if not (changed := {*state.by_model, *above.get("model_changed", ())}):
             return ""
         scripts = invoked([action.label])
