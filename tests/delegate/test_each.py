@@ -193,13 +193,27 @@ def test_a_row_can_be_learned_but_not_the_whole(box, model):
     assert box.json("learn", row["run"], "--name", "greet")["waiting_for"] == "approval"
 
 
-def test_rows_are_cancelled_and_undone_through_the_whole(box):
+def second_row_waits(box):
     box.write("old.txt", "mine")
     script = """[ "$name" = a ] || python3 -c 'import os; os.remove("old.txt")'"""
     whole = box.json(*each(box, HEAD + steps(script), "ab"))
     assert statuses(whole) == ["achieved", "waiting"]
+    return whole
+
+
+def test_rows_are_cancelled_and_undone_through_the_whole(box):
+    whole = second_row_waits(box)
     refused = box.cli("undo", whole["rows"][0]["run"])
     assert refused.returncode == 2 and whole["run"] in refused.stderr
     assert statuses(box.json("cancel")) == ["achieved", "not-achieved"]
     found = sorted(run["status"] for run in box.json("runs")["runs"])
     assert found == ["achieved", "not-achieved", "not-achieved"]
+
+
+def test_undoing_a_whole_that_waits_ends_its_rows(box):
+    whole = second_row_waits(box)
+    assert box.cli("undo").returncode == 0
+    assert statuses(box.json("status", whole["run"])) == ["achieved", "not-achieved"]
+    found = sorted(run["status"] for run in box.json("runs")["runs"])
+    assert found == ["achieved", "not-achieved", "not-achieved"]
+    assert box.read("old.txt") == "mine"

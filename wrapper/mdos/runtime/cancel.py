@@ -36,12 +36,17 @@ def cancel(run_id: str, options: Options) -> State:
             raise UsageError(f"run {run_id} has already ended, {run.state.status}")
         if run.state.open_action:
             run.gate.recover()
-        _end(workspace, run.journal)
+        _end(workspace, run.journal, _CANCELLED)
         return run.state
 
 
-def _end(workspace: Workspace, journal: Journal) -> None:
-    """Its unfinished parts end with it, as only their parent could go on with them."""
+def _end(workspace: Workspace, journal: Journal, message: str) -> None:
+    end_parts(workspace, journal, message)
+    journal.emit(ev.Ended("not-achieved", message, cancelled=True))
+
+
+def end_parts(workspace: Workspace, journal: Journal, message: str) -> None:
+    """A run's unfinished parts end with it, as only their parent could go on with them."""
     for part in journal.state.parts():
         if part.run and runs.load(workspace, part.run).status not in VERDICTS:
             with (
@@ -49,7 +54,6 @@ def _end(workspace: Workspace, journal: Journal) -> None:
                 closing(SavedJournal(workspace, part.run)) as own,
             ):
                 own.listeners.append(Views(workspace, own))
-                _end(workspace, own)
-            ended = replace(part, status="not-achieved", waiting_for=None, message=_CANCELLED)
+                _end(workspace, own, message)
+            ended = replace(part, status="not-achieved", waiting_for=None, message=message)
             journal.emit(listed(ended))
-    journal.emit(ev.Ended("not-achieved", _CANCELLED, cancelled=True))

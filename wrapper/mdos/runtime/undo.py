@@ -6,7 +6,10 @@ from mdos.record.entries import in_git, is_file, is_folder
 from mdos.record.result import VERDICTS
 from mdos.record.state import State
 from mdos.runtime import control
+from mdos.runtime.cancel import end_parts
 from mdos.runtime.options import Options
+
+_UNDONE = "Undone before it ended."
 
 
 def undo(run_id: str, options: Options) -> State:
@@ -22,6 +25,7 @@ def undo(run_id: str, options: Options) -> State:
         events: list[ev.Event] = [ev.Drifted(tuple(changes))]
         events += [ev.Noted("rollback", f"Undo displaced {saved}.")] if saved else []
         if run.state.status not in VERDICTS:
-            events.append(ev.Ended("not-achieved", "Undone before it ended.", cancelled=True))
+            end_parts(options.workspace, run.journal, _UNDONE)
+            events.append(ev.Ended("not-achieved", _UNDONE, cancelled=True))
         run.emit(*events, ev.Undone(tuple(p for p in files if not in_git(p)), conflicts))
         return run.state
