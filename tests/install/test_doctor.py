@@ -1,8 +1,11 @@
 import pytest
 
+from mdos.guards.sandbox.choose import choose
+
 
 @pytest.fixture
 def box(box, model):
+    box.env["MDOS_SANDBOX"] = choose("auto")  # Falling back to it would be a warning.
     box.cli("init")
     return box
 
