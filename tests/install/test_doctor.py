@@ -1,11 +1,12 @@
 import pytest
 
-from mdos.guards.sandbox.choose import choose
+from mdos.guards.sandbox.choose import ORDER, choose
 
 
 @pytest.fixture
 def box(box, model):
-    box.env["MDOS_SANDBOX"] = choose("auto")  # Falling back to it would be a warning.
+    if (sandbox := choose("auto")) != ORDER[0]:
+        box.env["MDOS_SANDBOX"] = sandbox  # Falling back to it would be a warning.
     box.cli("init")
     return box
 
