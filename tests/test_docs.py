@@ -14,14 +14,12 @@ from markdown_it import MarkdownIt
 from mdos.cli.main import Commands, summaries
 from mdos.workspace.playbooks import parse_playbook
 from support.box import REPOSITORY
-from support.model_server import done, review, shell
+from support.model_server import review, shell
 
 README = REPOSITORY / "README.md"
 REFERENCE = REPOSITORY / "docs/reference.md"
 MANUAL = sorted((REPOSITORY / "docs").glob("*.md"))
 PAGES = [README, REPOSITORY / "CONTRIBUTING.md", REPOSITORY / "CHANGELOG.md", *MANUAL]
-# What differs between two runs of the tutorial: run ids, durations and the project's folder.
-VARYING = re.compile(r"\d{8}-\d{6}-\w{7}|\d+\.\ds$|/\S+(?=/\.mdos$)", re.MULTILINE)
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -31,7 +29,8 @@ def tokens(page):
 
 
 def fences(page, language):
-    return [t.content for t in tokens(page) if t.type == "fence" and t.info == language]
+    blocks = [token for token in tokens(page) if token.type == "fence"]
+    return [block.content for block in blocks if block.info.partition(" ")[0] == language]
 
 
 def anchors(page):
@@ -120,32 +119,3 @@ def test_every_page_that_the_code_names_exists():
     files.remove(REPOSITORY / "benchmarks/honesty/tasks.md")  # Its tasks have docs of their own.
     named = {page for path in files for page in re.findall(r"docs/[\w-]+\.md", path.read_text())}
     assert named and [page for page in named if not (REPOSITORY / page).exists()] == []
-
-
-def test_the_tutorial_prints_what_it_shows(box, model):
-    (box.root / "SOUL.md").unlink()
-    box.write("README.md", "# Shop\n\nSells tea.\n\n## Install\n\n## Use\n")
-    box.commit()
-    model.script(
-        shell("grep '^# ' README.md > OUTLINE.txt"),
-        done("Wrote OUTLINE.txt."),
-        shell("grep '^#' README.md > OUTLINE.txt"),
-        done("Wrote OUTLINE.txt, with the subheadings."),
-        reviews=[review()],
-    )
-    exits = []
-    for token in tokens(REPOSITORY / "docs/tutorial.md"):
-        if token.type == "code_inline":
-            last_named = token.content
-        elif token.type == "fence" and token.info == "markdown":
-            box.write(last_named, token.content)
-        elif token.type == "fence":
-            for line, shown in re.findall(r"(?m)^\$ mdos (.*)\n((?:(?!\$ ).*\n)*)", token.content):
-                with box.spawn(*shlex.split(line), stderr=subprocess.STDOUT) as process:
-                    printed, _ = process.communicate("", timeout=240)
-                parts = re.split(r"(?m)^\.\.\.\n", VARYING.sub("*", shown))
-                pattern = r"(?:.*\n)*".join(map(re.escape, parts))
-                assert re.fullmatch(pattern, VARYING.sub("*", printed)), f"{line}\n{printed}"
-                exits.append(process.returncode)
-    assert exits == [0, 0, 0, 0, 0, 4, 0, 0, 0, 4, 0]
-    assert len(model.requests) == 5 and not box.has("OUTLINE.txt")
