@@ -10,6 +10,8 @@ import textwrap
 import time
 from pathlib import Path
 
+from support.launcher import launch
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 MDOS = [sys.executable, "-m", "mdos"]
 # Bound but never listening, so that the search for a model cannot find a developer's Ollama.
@@ -89,12 +91,21 @@ class Box:
         )
 
     def cli(self, *arguments, stdin="", cwd=None):
+        words, finished = [str(argument) for argument in arguments], None
+        if not self.prefix:
+            finished = launch(words, env=self.env, cwd=cwd or self.root, stdin=stdin, timeout=240)
+        finished = finished or self.afresh(*words, stdin=stdin, cwd=cwd)
+        stderr = finished.stderr
+        assert "\nTraceback" not in f"\n{stderr}" and "internal error" not in stderr, stderr
+        return finished
+
+    def afresh(self, *arguments, stdin="", cwd=None):
+        """As `cli`, in a Python that starts from nothing and imports what the command needs."""
         with self.spawn(*arguments, cwd=cwd) as process:
             try:
                 stdout, stderr = process.communicate(stdin, timeout=240)
             finally:
                 process.kill()
-        assert "\nTraceback" not in f"\n{stderr}" and "internal error" not in stderr, stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def json(self, *arguments, **options):
