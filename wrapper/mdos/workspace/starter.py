@@ -48,6 +48,12 @@ def source() -> Path:
     return packed if packed.is_dir() else package.parents[1]
 
 
+def workflow_path(workspace: Workspace, name: str) -> Path:
+    """The workspace's own workflow of that name, or if it has none, the one that mdos ships."""
+    own = workspace.workflows / f"{name}.md"
+    return own if os.path.lexists(own) else source() / "WORKFLOWS" / own.name
+
+
 def lay_down(folder: Path) -> Report:
     """Make or complete the workspace of `folder`. No file that is there is overwritten."""
     project = folder.expanduser().resolve()
