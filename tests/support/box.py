@@ -28,7 +28,7 @@ def scrubbed_environment(home):
     )
     path = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin:/usr/bin:/bin"])
     no_ollama = f"127.0.0.1:{_CLOSED.getsockname()[1]}"
-    models = {"OLLAMA_HOST": no_ollama, "MDOS_RETRY_SECONDS": "0"}
+    models = {"OLLAMA_HOST": no_ollama, "MDOS_RETRY_SECONDS": "0", "MDOS_EXAM": "off"}
     return {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8", **models}
 
 

@@ -7,7 +7,7 @@ from typing import Any, Final, Literal
 from mdos.core.journal.playbook import Needs
 from mdos.system.common import digest
 
-Actor = Literal["model", "script", "check", "probe", "host"]
+Actor = Literal["model", "script", "check", "probe", "host", "runbook"]
 OUTSIDE: Final = "host"
 """The journal's word for whoever works outside mdos, as an actor, a model or what is awaited."""
 WORK_ACTORS = ("model", "script", OUTSIDE)
@@ -28,6 +28,17 @@ Refusal = Literal["invalid", "rule", "denied"]
 
 
 @dataclass(frozen=True)
+class Aside:
+    """Marks a block that is none of the run's steps: a moment's runbook has it, or a tool.
+
+    It gets these `variables` in place of the run's. A model gave the values of the `chosen` ones.
+    """
+
+    variables: dict[str, str] = field(default_factory=dict)
+    chosen: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Action:
     """One use of a tool. `key` names it within its step, so that it is never done twice.
 
@@ -43,11 +54,22 @@ class Action:
     arguments: dict[str, Any] = field(default_factory=dict)
     needs: Needs = field(default_factory=Needs)
     read_only: bool = False
+    aside: Aside | None = None
 
     def approval_key(self, kind: str, *details: str) -> str:
         """A yes covers this exact action, once. A check is one action, however often it runs."""
-        scope = "check" if self.actor == "check" else self.key
+        scope = "check" if self.actor == "check" and not self.aside else self.key
         return f"{scope}#{kind}-{digest(self.tool, json.dumps(self.arguments), *details)}"
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it is a playbook's own work, such as a `sh run` block, whoever called for it."""
+        return self.actor == "script" or (self.aside is not None and self.actor != "check")
+
+    @property
+    def is_work(self) -> bool:
+        """Whether what it changes is the run's work, as a check's changes are not."""
+        return self.actor in WORK_ACTORS
 
     @property
     def in_background(self) -> bool:
@@ -100,6 +122,7 @@ class Outcome:
     hint: str = field(default="", repr=False)
     image: str = field(default="", repr=False)  # one that was read, by its place in the store
     uncertain: tuple[str, ...] = field(default=(), repr=False)
+    variables: dict[str, str] = field(default_factory=dict, repr=False)  # an aside's $MDOS_VARS
 
     @property
     def ok(self) -> bool:

@@ -80,6 +80,7 @@ def _as_json(value: object) -> Any:
 class Lesson:
     type: str
     statement: str
+    replaces: str = ""
 
 
 PARTS = Store("part", Part, per_attempt=True)
@@ -91,6 +92,8 @@ LESSONS = Store("remember", Lesson, per_attempt=True)
 MEMORY_SHOWN = Store("memory.shown", list[str])
 OFFERED = Store("offered", dict[str, bool])
 """The workflows that an agent was shown, and whether each has a sign-off."""
+INTAKE = Store("intake", str, per_attempt=True)
+"""What the steps of intake.md printed. It is data, and no instruction."""
 STOP_WHEN = Store("stop_when", object, per_attempt=True)
 TEST_DIFF = Store("tests.diff", str, per_attempt=True)
 """How the run changed what its checks expect."""
@@ -110,5 +113,5 @@ def listed(part: Part) -> ev.Stored:
     return PARTS.at(part.row or part.run).set(part)
 
 
-def lesson(kind: str, statement: str) -> ev.Stored:
-    return LESSONS.at(digest(statement)).set(Lesson(kind, statement))
+def lesson(kind: str, statement: str, replaces: str = "") -> ev.Stored:
+    return LESSONS.at(digest(statement)).set(Lesson(kind, statement, replaces))
