@@ -77,7 +77,7 @@ def test_conflicts_are_reported_and_nothing_is_overwritten(box, model):
     first = result["rows"][0]
     assert first["conflicts"] == {
         "a.txt": "it was changed in the project meanwhile",
-        "all.txt": "rows 1, 2 differ on it",
+        "all.txt": "parts 1, 2 differ on it",
         "WORKFLOWS/new.md": "no run may change it",
     }
     assert box.read(f"{first['kept']}/all.txt") == "before\na\n"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mdos import guards
     from mdos.cli import flags as options
-    from mdos.cli import terminal
+    from mdos.cli import terminal, views
     from mdos.cli.common import Cli, command
     from mdos.cli.init import Setup
     from mdos.cli.views import wording
@@ -20,31 +20,37 @@ if TYPE_CHECKING:
     from mdos.core.children.link import Child
     from mdos.core.children.scheduler import BudgetShare, Job
     from mdos.core.journal import (
+        OUTSIDE,
         Action,
         Approval,
         Block,
         Change,
         Check,
         Extra,
+        Input,
         NotAchieved,
         Outcome,
         Part,
         Playbook,
+        Reason,
         State,
         Step,
         Store,
         Unverified,
         Waiting,
         events,
+        fold,
     )
     from mdos.core.options import Parent, Seal
     from mdos.core.place import Place
     from mdos.core.plugins import journal
+    from mdos.core.plugins.history import History
     from mdos.core.plugins.registry import Registry
     from mdos.core.plugins.run import PluginRun as Run
     from mdos.core.plugins.runs import Launch, Runs, StandIn
     from mdos.core.team import Team
     from mdos.guards import Ruling
+    from mdos.guards.budget import Allowance, Loan
     from mdos.guards.verify import rules as verdicts
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
     from mdos.system.common import (
@@ -72,10 +78,13 @@ _HOMES = {
     "Agent": "mdos.core.agents.base:Agent",
     "Claim": "mdos.core.agents.base:Claim",
     "Brief": "mdos.core.agents.brief:Brief",
+    "OUTSIDE": "mdos.core.journal:OUTSIDE",
     "Tool": "mdos.system.tools:Tool",
     # Runs
     "Run": "mdos.core.plugins.run:PluginRun",
     "Runs": "mdos.core.plugins.runs:Runs",
+    "History": "mdos.core.plugins.history:History",
+    "fold": "mdos.core.journal:fold",
     "Launch": "mdos.core.plugins.runs:Launch",
     "StandIn": "mdos.core.plugins.runs:StandIn",
     "State": "mdos.core.journal:State",
@@ -92,7 +101,10 @@ _HOMES = {
     "Batch": "mdos.core.children.batch:Batch",
     "Job": "mdos.core.children.scheduler:Job",
     "BudgetShare": "mdos.core.children.scheduler:BudgetShare",
+    "Allowance": "mdos.guards.budget:Allowance",
+    "Loan": "mdos.guards.budget:Loan",
     # Stopping
+    "Reason": "mdos.core.journal:Reason",
     "MdosError": "mdos.system.common:MdosError",
     "UsageError": "mdos.system.common:UsageError",
     "NotAchieved": "mdos.core.journal:NotAchieved",
@@ -102,6 +114,7 @@ _HOMES = {
     # Values
     "Workspace": "mdos.system.common:Workspace",
     "Playbook": "mdos.core.journal:Playbook",
+    "Input": "mdos.core.journal:Input",
     "Step": "mdos.core.journal:Step",
     "Block": "mdos.core.journal:Block",
     "Check": "mdos.core.journal:Check",
@@ -144,12 +157,15 @@ _HOMES = {
     "terminal": "mdos.cli.terminal",
     "tools": "mdos.system.tools",
     "verdicts": "mdos.guards.verify.rules",
+    "views": "mdos.cli.views",
     "wording": "mdos.cli.views.wording",
 }
 
 __all__ = [
+    "OUTSIDE",
     "Action",
     "Agent",
+    "Allowance",
     "Approval",
     "Baseline",
     "Batch",
@@ -162,8 +178,11 @@ __all__ = [
     "Claim",
     "Cli",
     "Extra",
+    "History",
+    "Input",
     "Job",
     "Launch",
+    "Loan",
     "MdosError",
     "NotAchieved",
     "Outcome",
@@ -171,6 +190,7 @@ __all__ = [
     "Part",
     "Place",
     "Playbook",
+    "Reason",
     "Refused",
     "Registry",
     "Ruling",
@@ -199,6 +219,7 @@ __all__ = [
     "events",
     "executors",
     "first",
+    "fold",
     "git",
     "guards",
     "journal",
@@ -219,6 +240,7 @@ __all__ = [
     "terminal",
     "tools",
     "verdicts",
+    "views",
     "wording",
     "write_atomic",
 ]

@@ -51,7 +51,7 @@ def follow(run_id: str, task: Playbook, options: Options) -> State:
 def _start(first: list[ev.Event], team: Team, place: str, earlier: State | None) -> State:
     options, started = team.options, fold(first).started
     intake.require_models(started.task, team)
-    if name := place or (earlier.branched.kind if earlier and earlier.branched else ""):
+    if name := place or (earlier.placed.kind if earlier and earlier.placed else ""):
         kind: PlaceKind = plugins().require("place", name).load()
         asked = bool(place)
         first += kind.choose(options.for_plugin(), started.run, started.task, earlier, asked=asked)

@@ -112,9 +112,9 @@ def _wait_for_project(options: Options) -> None:
 
 
 def _place_kind(state: State) -> PlaceKind | None:
-    if not state.branched:
+    if not state.placed:
         return None
-    kind: PlaceKind = plugins().require("place", state.branched.kind).load()
+    kind: PlaceKind = plugins().require("place", state.placed.kind).load()
     return kind
 
 

@@ -200,7 +200,7 @@ def _is_undone(state: State) -> bool:
 
 def _lacks_commit(state: State, done: ev.Undone | ev.Redone | None) -> bool:
     """Whether a kill came after the files were changed, and before their branch recorded it."""
-    return bool(done and state.branched and state.branched.at < done.at)
+    return bool(done and state.placed and state.placed.at < done.at)
 
 
 def _not_seen(run: Run) -> list[str]:

@@ -90,7 +90,9 @@ def run_scrubber(workspace: Workspace, state: State) -> Scrubber:
     with suppress(UsageError):
         keys = load_keys()
         named = load_settings(workspace).env
-    return Secrets(journal, runs.project_of(workspace, state), {}, keys, named)
+    # An imported journal could name any folder as its project.
+    project = workspace.root if state.started.origin else runs.project_of(workspace, state)
+    return Secrets(journal, project, {}, keys, named)
 
 
 def tracked_values(project: Path, values: Collection[str]) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mdos.api import Change, UsageError, git, journal, snapshots
+from mdos.api import Change, UsageError, git, snapshots
 
 _LINK, _SUBMODULE, _PROGRAM = "120000", "160000", "100755"
 _PATHS_A_CALL = 500
@@ -77,7 +77,7 @@ class Comparison:
 
     root: Path
     store: snapshots.Store
-    was: journal.Manifest = field(default_factory=dict)
+    was: snapshots.Manifest = field(default_factory=dict)
     staged: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
@@ -145,17 +145,17 @@ class Comparison:
         """What leads from the commit's files to the tracker's."""
         now = tracker.manifest
         listed = (file for path in self.staged + self.untracked for file in tracker.below(path))
-        added = {path for path in listed if not journal.in_git(path)}
+        added = {path for path in listed if not snapshots.in_git(path)}
         new_folders = {up for path in added for up in _above(path)} - self.folders
         left = [p for p in now if os.path.dirname(p) in new_folders and p not in added]
-        caches = [path for path in left if journal.is_cache(path)]
-        held = (p for p in left if p not in new_folders and not journal.is_cache(p))
+        caches = [path for path in left if snapshots.is_cache(path)]
+        held = (p for p in left if p not in new_folders and not snapshots.is_cache(p))
         new_folders -= {up for path in held for up in _above(path)}
-        in_the_way = tuple(f"{path}/" for path in self.was if journal.is_folder(now.get(path)))
+        in_the_way = tuple(f"{path}/" for path in self.was if snapshots.is_folder(now.get(path)))
         gone = [*added, *new_folders, *caches, *(p for p in now if p.startswith(in_the_way))]
         then = snapshots.applied(now, map(Change, gone)) | self.was
         for folder in {up for path in self.was for up in _above(path)}:
-            then[folder] = now[folder] if journal.is_folder(now.get(folder)) else "d:755"
+            then[folder] = now[folder] if snapshots.is_folder(now.get(folder)) else "d:755"
         return snapshots.differences(then, now)
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
 
-from mdos.api import Change, MdosError, UsageError, git, journal, one_line, snapshots
+from mdos.api import Change, MdosError, UsageError, git, one_line, snapshots
 
 _SETTINGS = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_")
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
@@ -90,9 +90,9 @@ def prepare(
         raise MdosError(f"git is in the middle of a merge in {project}. Finish it first.")
     by_path: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
-        if (journal.is_file(change.before) or journal.is_file(change.after)) and not journal.in_git(
-            change.path
-        ):
+        if (
+            snapshots.is_file(change.before) or snapshots.is_file(change.after)
+        ) and not snapshots.in_git(change.path):
             by_path[change.path].append(change)
     parent = git.resolve(repository.top, "HEAD")
     committed, staged = repository.tree(parent), repository.staged()
@@ -253,14 +253,14 @@ class _File:
         return f"{mode} {self._hash('--no-filters', '--stdin', stdin=merged)}"
 
     def _entry(self, entry: str | None) -> Entry:
-        if entry is None or not journal.is_file(entry):
+        if entry is None or not snapshots.is_file(entry):
             return None
         if entry not in self._known:
             if entry.startswith("l:"):
                 target = os.fsencode(entry[2:])
                 self._known[entry] = f"{_LINK} {self._hash('--stdin', stdin=target)}"
             elif place := self.store.locate(entry):
-                runs = journal.mode_of(entry) & 0o100 and self.repository.is_on(
+                runs = snapshots.mode_of(entry) & 0o100 and self.repository.is_on(
                     "core.fileMode", "true"
                 )
                 blob = self._hash(f"--path={self.name}", "--", place)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from mdos.api import (
     Change,
+    History,
     MdosError,
     Place,
     Playbook,
@@ -23,9 +24,8 @@ from mdos.api import (
     UsageError,
     common,
     first,
+    fold,
     git,
-    guards,
-    journal,
     one_line,
     phrases,
     sandbox,
@@ -44,7 +44,7 @@ def choose(
 ) -> Sequence[ev.Event]:
     """The events that give a new run its worktree, if it is to have one. Nothing is made yet."""
     checkout, wanted = runs.project, asked
-    if earlier and (branched := earlier.branched):
+    if earlier and (branched := earlier.placed):
         if _is_free(checkout, branched):
             return [replace(branched, base=_tip(checkout, branched.branch), is_new=False)]
         if not (wanted := wanted or branched.dropped):
@@ -83,18 +83,18 @@ def _new(run_id: str, task: Playbook, runs: Runs) -> list[ev.Event]:
 def _public_title(run_id: str, task: Playbook, runs: Runs) -> str:
     """The task's title, without the secrets that the run will know."""
     started = ev.Started(ev.FORMAT, run_id, str(runs.project), task, task, "", "low")
-    scrub = guards.run_scrubber(runs.workspace, journal.fold([started, ev.Planned(task, "person")]))
+    scrub = History(runs.workspace).scrubber(fold([started, ev.Planned(task, "person")]))
     for path in git.git(runs.project, "ls-files", "-z", "--others", "--directory") or ():
-        if guards.is_env_file(path):
+        if common.is_env_file(path):
             scrub.add_env_file(runs.project / path)
-    return scrub(task.title or task.name).replace(guards.MARKER, " ")
+    return scrub(task.title or task.name).replace(common.scrubber.MARKER, " ")
 
 
 @contextmanager
 def enter(runs: Runs, state: State) -> Iterator[Place]:
     """The run's worktree, which is there meanwhile."""
     remove_unfinished()
-    branched = state.branched
+    branched = state.placed
     assert branched
     checkout, holder = runs.project, Path(branched.folder).parent
 
@@ -107,8 +107,8 @@ def enter(runs: Runs, state: State) -> Iterator[Place]:
             yield Place(Path(branched.project), checkout, on_use=used)
         finally:
             with suppress(UsageError):  # It may never have had a journal.
-                state = journal.load(runs.workspace, state.run)
-            is_over = state.status in journal.VERDICTS or not state.opened.sandbox
+                state = History(runs.workspace).load(state.run)
+            is_over = state.has_verdict or not state.opened.sandbox
             is_unused = (holder / UNFINISHED).exists()
             if is_unused or (is_over and not _leftovers(state, branched)):
                 _remove(checkout, branched)
@@ -126,14 +126,16 @@ def remove_unfinished() -> None:
 def leave(run: Run) -> None:
     """Once a run has its verdict, or is undone, put its files on its branch as they now are."""
     state, project = run.state, run.files
-    if not (branched := state.branched) or state.status not in journal.VERDICTS:
+    if not (branched := state.placed) or not state.has_verdict:
         return
     project.look()
     changes = []
     for path, change in state.footprint.work.items():
         now = project.tracker.manifest.get(path)
-        was = change.before if journal.is_file(change.before) else change.after
-        changes.append(Change(path, None, now) if journal.is_file(now) else Change(path, was, None))
+        was = change.before if snapshots.is_file(change.before) else change.after
+        changes.append(
+            Change(path, None, now) if snapshots.is_file(now) else Change(path, was, None)
+        )
     notes = []
     try:
         if git.git(project.root, "branch", "--show-current") != [branched.branch]:
@@ -204,7 +206,7 @@ def _leftovers(state: State, branched: ev.Branched) -> list[str]:
     unlisted = nested | git.ignored(project, present)
     rows = (row[3:].rstrip("/") for row in status[1:])
     spare = (
-        p for p in rows if not (journal.is_cache(p) or snapshots.holds_dependencies(folder / p))
+        p for p in rows if not (snapshots.is_cache(p) or snapshots.holds_dependencies(folder / p))
     )
     is_on_it = status[0].partition("...")[0] == f"## {branched.branch}"
     moved = [] if is_on_it else ["the commit that it is on"]

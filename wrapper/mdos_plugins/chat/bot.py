@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mdos.api import (
+    History,
     MdosError,
     Runs,
     State,
     UsageError,
     Workspace,
-    guards,
-    journal,
     one_line,
     phrases,
     program,
@@ -121,7 +120,7 @@ class Chat:
 
     def _current(self, place: Place) -> State:
         if place.run:
-            return journal.load(self.workspace, place.run)
+            return History(self.workspace).load(place.run)
         if place.job:
             raise UsageError("the run has not begun yet", fix="try again in a moment")
         raise UsageError("there is no run here", fix="send a task, or !status to turn to one")
@@ -129,13 +128,13 @@ class Chat:
     def _find(self, given: str) -> str:
         if not re.fullmatch(r"[0-9a-f-]{0,40}", given):
             raise UsageError(f"`{one_line(given, 40)}` is not a run's id")
-        return journal.find(self.workspace, self.project, given)
+        return History(self.workspace).find(self.project, given)
 
     def _status(self, where: str, given: str) -> None:
         place = self._places[where]
         if not place.job and (given or not place.run):
             place.run = self._find(given)
-        named = journal.load(self.workspace, self._find(given)) if given else None
+        named = History(self.workspace).load(self._find(given)) if given else None
         self._show(where, named or self._current(place))
 
     def _reply(self, where: str, verb: str, text: str) -> None:
@@ -144,7 +143,7 @@ class Chat:
         if verb != "answer" and text:
             if not (named := re.fullmatch(r"(\S+) ([0-9a-f]{16})", text)):
                 raise UsageError(f"!{verb} takes no words", fix="turn to a run with !status RUN")
-            state, shown = journal.load(self.workspace, self._find(named[1])), named[2]
+            state, shown = History(self.workspace).load(self._find(named[1])), named[2]
         else:
             state, shown = self._current(place), place.shown
         wanted = "answer" if verb == "answer" else "approval"
@@ -221,7 +220,7 @@ class Chat:
 
     def _show(self, where: str, state: State, opening: str = "") -> None:
         """Only a request that was shown whole can be approved from here."""
-        text = self._clean(guards.run_scrubber(self.workspace, state)(opening + describe(state)))
+        text = self._clean(History(self.workspace).scrubber(state)(opening + describe(state)))
         buttons = {}
         if state.request and len(split(text, self.service.limit)) > MOST_PARTS:
             self._say(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mdos.api import (
     Extra,
+    History,
     MdosError,
     Playbook,
     Runs,
@@ -20,7 +21,6 @@ from mdos.api import (
     common,
     config,
     guards,
-    journal,
     memory,
     playbooks,
 )
@@ -127,7 +127,7 @@ class Beat:
 
     def _run_of(self, last: _Last) -> State | None:
         with suppress(UsageError):  # the run was deleted, or there is none
-            return journal.load(self.workspace, last.run) if last.run else None
+            return History(self.workspace).load(last.run) if last.run else None
         return None
 
     def _is_under_way(self, state: State) -> bool:

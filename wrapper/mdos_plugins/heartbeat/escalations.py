@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from mdos.api import (
+    History,
     MdosError,
     State,
     UsageError,
@@ -20,8 +21,6 @@ from mdos.api import (
     common,
     config,
     digest,
-    guards,
-    journal,
     memory,
     phrases,
     wording,
@@ -72,18 +71,13 @@ def folder(workspace: Workspace) -> Path:
     return workspace.state / "heartbeat"
 
 
-def environment_scrubber() -> guards.Scrubber:
+def environment_scrubber() -> common.scrubber.Scrubber:
     """Hides the secrets in this process's variables and in keys.env."""
-    scrub = guards.Scrubber()
-    scrub.add(*(found for pair in os.environ.items() for found in guards.secrets_of(*pair)))
+    scrub = common.scrubber.Scrubber()
+    scrub.add_environment()
     with suppress(UsageError):
-        scrub.add(
-            *(
-                s
-                for pair in config.load_keys().items()
-                for s in guards.secrets_of(*pair, suspect=True)
-            )
-        )
+        for name, value in config.load_keys().items():
+            scrub.add(*common.secrets_of(name, value, suspect=True))
     return scrub
 
 
@@ -130,11 +124,11 @@ def _fired(workspace: Workspace, state: State) -> Iterator[str]:
         yield _shown(workspace, state, fired)
     for part in state.parts():
         with suppress(UsageError):  # It was deleted.
-            yield from _fired(workspace, journal.load(workspace, part.run)) if part.run else ()
+            yield from _fired(workspace, History(workspace).load(part.run)) if part.run else ()
 
 
 def _shown(workspace: Workspace, state: State, text: str) -> str:
-    return "\n".join(phrases.excerpt(guards.run_scrubber(workspace, state)(text), 15, 25, 2000))
+    return "\n".join(phrases.excerpt(History(workspace).scrubber(state)(text), 15, 25, 2000))
 
 
 def escalate(workspace: Workspace, topic: str, standing: Sequence[Escalation]) -> list[Escalation]:

@@ -5,7 +5,17 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from mdos.api import MdosError, Run, Runs, State, UsageError, common, journal
+from mdos.api import (
+    OUTSIDE,
+    History,
+    MdosError,
+    Run,
+    Runs,
+    State,
+    UsageError,
+    common,
+    fold,
+)
 from mdos.api import events as ev
 
 MOST_RESUMES = 2
@@ -22,10 +32,10 @@ def recover(marker: Path, runs: Runs) -> tuple[State | None, bool]:
     if common.is_locked(workspace.logs / run_id):
         return None, False
     try:
-        events = journal.read(workspace, run_id)[0]
+        events = History(workspace).events(run_id)
     except UsageError:
         events = []
-    state = journal.fold(events) if events and (workspace.logs / run_id).is_dir() else None
+    state = fold(events) if events and (workspace.logs / run_id).is_dir() else None
     if state is None or state.ended or state.footprint.undone or state.started.parent:
         marker.unlink(missing_ok=True)
         return None, False
@@ -36,7 +46,7 @@ def recover(marker: Path, runs: Runs) -> tuple[State | None, bool]:
             return None, False
         except (MdosError, OSError) as error:
             why = str(error)
-    state = journal.load(workspace, run_id)
+    state = History(workspace).load(run_id)
     if state.ended is None:
         return None, False
     marker.unlink(missing_ok=True)
@@ -51,7 +61,7 @@ def _why_not(state: State, events: list[ev.Event]) -> str:
         return f"it has died {MOST_RESUMES + 1} times in a row."
     if time.time() - state.updated > MOST_HOURS * 3600:
         return f"that was over {MOST_HOURS} hours ago."
-    if state.opened.model == journal.OUTSIDE or state.opened.thread or not state.opened.pid:
+    if state.opened.model == OUTSIDE or state.opened.thread or not state.opened.pid:
         return "another program was driving it."
     return ""
 

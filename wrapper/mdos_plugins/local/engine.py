@@ -17,7 +17,7 @@ from jinja2 import TemplateError
 from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
 from llama_cpp.llama_grammar import JSON_GBNF, json_schema_to_gbnf
 
-from mdos.api import journal, models
+from mdos.api import models
 
 _BATCH = 128
 """Tokens of prompt read in one native call, which Ctrl-C has to wait for."""
@@ -88,12 +88,12 @@ class Engine:
                     break
         except RuntimeError as error:
             raise models.ProviderError(f"the local model failed: {_reason(error)}") from error
-        usage = journal.Usage(len(prompt), len(output) + ended, cached)
+        usage = models.Usage(len(prompt), len(output) + ended, cached)
         return models.Reply(
-            journal.Message("assistant", self._text(output), truncated=not ended), usage
+            models.Message("assistant", self._text(output), truncated=not ended), usage
         )
 
-    def tokens(self, messages: Sequence[journal.Message]) -> list[int]:
+    def tokens(self, messages: Sequence[models.Message]) -> list[int]:
         """The prompt. Only the chat template yields control tokens: in a message they stay text."""
 
         def cut(match: re.Match[str]) -> str:

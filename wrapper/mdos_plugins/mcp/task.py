@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mdos.api import Playbook, UsageError, Workspace, journal, playbooks
+from mdos.api import History, Playbook, UsageError, Workspace, journal, playbooks
 
 
 def client_task(
@@ -54,8 +54,8 @@ def _refuse_powers(task: Playbook, what: str) -> None:
 
 
 def _written_by_a_run(path: Path, workspace: Workspace) -> bool:
-    for state in journal.all_runs(workspace):
-        name = os.path.relpath(path, journal.project_of(workspace, state))
+    for state in History(workspace).all():
+        name = os.path.relpath(path, History(workspace).project(state))
         if name in state.footprint.written or name in state.footprint.by_checks:
             return True
     return False

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from mdos.api import (
     Check,
+    History,
     NotAchieved,
+    Reason,
     Run,
     State,
     Store,
     UsageError,
     checklists,
     digest,
-    journal,
     phrases,
     verdicts,
 )
@@ -48,7 +49,7 @@ def _hold(run: Run, key: str, check: Check, place: str) -> None:
         failure = f"{place}: the milestone's check failed: {check.claim}"
         advice = f"Mend that, or add an item to the milestone that will. {AGAIN}"
         lines = [failure, *phrases.excerpt(seen.detail, 5, 25), advice]
-        raise NotAchieved("\n".join(lines), journal.Reason("check-failed"))
+        raise NotAchieved("\n".join(lines), Reason("check-failed"))
     run.say(f"{place} holds: {check.claim}")
 
 
@@ -63,7 +64,7 @@ def inherit_proofs(file: PlanFile) -> None:
     run = file.run
     with suppress(UsageError):  # That run was deleted, or the file's fault is reported next.
         if earlier := EARLIER.get(run.state):
-            proofs = _PROOFS.all(journal.load(run.workspace, earlier))
+            proofs = _PROOFS.all(History(run.workspace).load(earlier))
             ticked = {item.version for item in file.read().items if item.ticked}
             if new := (ticked & proofs.keys()) - _PROOFS.all(run.state).keys():
                 run.emit(*(_PROOFS.at(version).set(proofs[version]) for version in sorted(new)))

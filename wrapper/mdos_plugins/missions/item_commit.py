@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mdos.api import Change, Part, State, Store, first, journal, one_line, phrases
+from mdos.api import Change, History, Part, State, Store, first, one_line, phrases
 from mdos.api import events as ev
 from mdos_plugins.branches import committing
 from mdos_plugins.missions.plan import PlanFile
@@ -21,7 +21,7 @@ def commit_item(file: PlanFile, part: Part, line: int, child: State) -> None:
         file.warn(line, f"not committed: {', '.join(first(left_out, 8))}.")
     if prepared.commit:
         moved = Change("HEAD", prepared.parent or None, prepared.commit)
-        run.emit(ev.RefsMoved((moved,)), journal.listed(replace(part, commit=prepared.commit)))
+        run.emit(ev.RefsMoved((moved,)), run.children.listed(replace(part, commit=prepared.commit)))
         if said := committing.skipped_hooks(root):
             run.note(said, "warning")
 
@@ -34,11 +34,11 @@ def _message(file: PlanFile, child: State) -> str:
 
 def _work(file: PlanFile, child: State) -> list[Change]:
     """Each change that the child's steps made, in order. The plan is the person's."""
-    actor, changes, new = "", list[Change](), set(child.footprint.by_checks)
-    for event in journal.read_true(file.run.workspace, child.run)[0]:
+    is_work, changes, new = False, list[Change](), set(child.footprint.by_checks)
+    for event in History(file.run.workspace).events(child.run, exact=True):
         if isinstance(event, ev.ActionStarted):
-            actor = event.action.actor
-        elif isinstance(event, ev.ActionFinished) and actor in journal.WORK_ACTORS:
+            is_work = event.action.is_work
+        elif isinstance(event, ev.ActionFinished) and is_work:
             made = event.outcome.changes
             changes += [replace(c, before=None) if c.path in new else c for c in made]
             new -= {change.path for change in made}

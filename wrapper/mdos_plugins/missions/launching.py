@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import click
 
-from mdos.api import Launch, Runs, State, UsageError, journal
+from mdos.api import History, Launch, Runs, State, UsageError, fold
 from mdos.api import events as ev
 from mdos_plugins.missions.stores import COMMIT, EARLIER, JOBS, latest_run_file
 
@@ -33,10 +33,10 @@ def run_flags(launch: Launch, each: str | None, commit: bool, jobs: int | None) 
 
 def go_on_with_mission(runs: Runs, first: list[ev.Event]) -> State | None:
     """Running a mission's file again takes up the run that stopped short, with the new flags."""
-    task, last = journal.fold(first).playbook, None
+    task, last = fold(first).playbook, None
     if task.has_parts:
         with suppress(OSError, ValueError, UsageError):
-            last = journal.load(runs.workspace, latest_run_file(runs, task).read_text())
+            last = History(runs.workspace).load(latest_run_file(runs, task).read_text())
     if last is None:
         return None
     if last.status == "achieved" or last.withdrawn:

@@ -7,10 +7,12 @@ from itertools import takewhile
 from mdos.api import (
     Check,
     Child,
+    History,
     MdosError,
     NotAchieved,
     Part,
     Playbook,
+    Reason,
     Run,
     State,
     Store,
@@ -18,7 +20,6 @@ from mdos.api import (
     Waiting,
     checklists,
     first,
-    journal,
     one_line,
     phrases,
     program,
@@ -169,7 +170,7 @@ class Progress:
             between = _between(plan, plan.items.index(item))
             begun = Begun(self.rows, item.key, item.version, item.line, item.title, apart, between)
             part = Part(f"{self.file.at(item.line)} {one_line(item.title, 60)}", begun.row)
-            self.run.emit(_BEGUN.at(begun.row).set(begun), journal.listed(part))
+            self.run.emit(_BEGUN.at(begun.row).set(begun), self.run.children.listed(part))
             self.begun[item.key] = begun
             self.touched.add(item.key)
         return self.begun[item.key]
@@ -217,7 +218,7 @@ class Progress:
         return NotAchieved(
             f"{self.file.at(begun.line)}: “{begun.title}” was edited or removed while it ran, so "
             f"nothing is ticked. {where}. Running the mission again follows the file as it is now.",
-            journal.Reason("item-edited", (self.file.name,)),
+            Reason("item-edited", (self.file.name,)),
         )
 
     def _clash(self, clashed: list[Begun]) -> NotAchieved:
@@ -232,7 +233,7 @@ class Progress:
             f"or you also changed. Their work is kept in LOGS/{self.run.state.run}/rows/, and "
             "running the mission again does them one at a time."
         )
-        return NotAchieved("\n".join([said, *lines]), journal.Reason("items-clash", tuple(paths)))
+        return NotAchieved("\n".join([said, *lines]), Reason("items-clash", tuple(paths)))
 
     def _drop_if_outdated(self, begun: Begun, plan: checklists.Mission) -> None:
         """An item that is not as it was when it began gets a new child, or none."""
@@ -259,7 +260,7 @@ class Progress:
 
     def _take_back(self, begun: Begun, child: State) -> None:
         """An edited item starts afresh, so that its checks can fail before the work."""
-        events = journal.read_true(self.run.workspace, child.run)[0]
+        events = History(self.run.workspace).events(child.run, exact=True)
         why = f"starting “{begun.title}” afresh"
         report = self.run.take_back(events, why, spare=self.file.tracked)
         place = f"{self.file.at(begun.line)}: “{begun.title}”"
@@ -267,9 +268,8 @@ class Progress:
         self.run.emit(ev.Noted("rollback", text.strip(), report.saved, reason="redo"))
 
     def _end(self, plan: checklists.Mission) -> None:
-        unended = any(
-            part.run and part.status not in journal.VERDICTS for part in self.run.state.parts()
-        )
+        unfinished = ("waiting", "error", "interrupted", "running")
+        unended = any(part.status in unfinished for part in self.run.state.parts())
         self.run.children.close("Its item left the plan." if unended else "")
         if plan.unclear:
             raise self._unclear(plan)
@@ -280,7 +280,7 @@ class Progress:
         said = "No item is left to do, but these boxes are not ticked, and are not items:"
         fix = "Tick each one, strike it out, or make it an item of its own with `- [ ]`."
         message = "\n".join([said, *first(lines, 8), f"{fix} {AGAIN}"])
-        return Unverified(message, journal.Reason("box-unclear", (self.file.name,)))
+        return Unverified(message, Reason("box-unclear", (self.file.name,)))
 
 
 def _between(plan: checklists.Mission, index: int) -> list[str]:

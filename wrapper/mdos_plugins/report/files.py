@@ -1,6 +1,6 @@
 """What a run changed, as diffs from the snapshot store, and the secrets that they must not show."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -8,11 +8,11 @@ from pathlib import Path
 
 from mdos.api import (
     Change,
+    History,
     MdosError,
     State,
     Workspace,
-    guards,
-    journal,
+    common,
     phrases,
     snapshots,
 )
@@ -47,31 +47,24 @@ def compare(before: str, after: str, limit: int = MOST_LINES) -> Diff:
 class RunFiles:
     """`scrub` knows what the run's own scrubber did, as far as that can still be learned."""
 
-    def __init__(
-        self, workspace: Workspace, folder: str, keys: Mapping[str, str], named: Collection[str]
-    ) -> None:
+    def __init__(self, workspace: Workspace, folder: str) -> None:
         self._store = snapshots.Store(workspace.vaults)
-        record = journal.Journal(journal.read(workspace, folder)[0])
-        state = record.state
-        # An imported journal could name any folder as its project.
-        project = workspace.root if state.started.origin else journal.project_of(workspace, state)
-        secrets = guards.Secrets(record, project, {}, keys, named)
+        history = History(workspace)
+        state = history.load(folder)
+        secrets = history.scrubber(state)
         manifest = state.footprint.snapshot.manifest if state.footprint.snapshot else ""
         changed = [
-            change for change in state.footprint.work.values() if guards.is_env_file(change.path)
+            change for change in state.footprint.work.values() if common.is_env_file(change.path)
         ]
         entries = [entry for change in changed for entry in (change.before, change.after)]
         entries += _env_entries(workspace.vaults, manifest)
-        self._private = {journal.content_of(entry) for entry in entries if journal.size_of(entry)}
+        self._private = {
+            snapshots.content_of(entry) for entry in entries if snapshots.size_of(entry)
+        }
         for entry in entries:
             text = (self._store.read(entry) or b"").decode("utf-8-sig", "surrogateescape")
-            secrets.add(
-                *(
-                    s
-                    for pair in guards.assignments(text)
-                    for s in guards.secrets_of(*pair, suspect=True)
-                )
-            )
+            for name, value in common.assignments(text):
+                secrets.add(*common.secrets_of(name, value, suspect=True))
             # Whole lines too, secret or not, wherever a command has printed or copied them.
             secrets.add(*(line for line in text.splitlines() if "=" in line and len(line) >= 8))
         self.scrub: Scrub = secrets
@@ -91,17 +84,17 @@ class RunFiles:
 
     def _diff(self, change: Change, limit: int, imported: bool) -> Diff:
         entries = [
-            entry if journal.is_file(entry) else None for entry in (change.before, change.after)
+            entry if snapshots.is_file(entry) else None for entry in (change.before, change.after)
         ]
-        if guards.is_env_file(change.path) or self._private.intersection(
-            map(journal.content_of, entries)
+        if common.is_env_file(change.path) or self._private.intersection(
+            map(snapshots.content_of, entries)
         ):
             return Diff(note="The content of a .env file is never shown.")
         texts = []
         for entry in entries:
-            if journal.size_of(entry) > snapshots.MAX_TEXT_BYTES:
-                return Diff(note=f"Too large to show: {journal.size_of(entry):,} bytes.")
-            if not journal.content_of(entry):
+            if snapshots.size_of(entry) > snapshots.MAX_TEXT_BYTES:
+                return Diff(note=f"Too large to show: {snapshots.size_of(entry):,} bytes.")
+            if not snapshots.content_of(entry):
                 texts.append(f"(a link to {entry[2:]})" if entry else "")
             elif (data := self._store.read(entry)) is None:
                 pruned = (
@@ -109,7 +102,7 @@ class RunFiles:
                 )
                 return Diff(note="Its snapshot was not imported." if imported else pruned)
             elif b"\0" in data:
-                return Diff(note=f"Binary, {journal.size_of(entries[1] or entry):,} bytes.")
+                return Diff(note=f"Binary, {snapshots.size_of(entries[1] or entry):,} bytes.")
             else:
                 texts.append(data.decode(errors="replace"))
         return compare(self.scrub(texts[0]), self.scrub(texts[1]), limit)
@@ -120,5 +113,5 @@ def _env_entries(vaults: tuple[Path, ...], manifest: str) -> list[str]:
     """The .env files of a snapshot, if it is still there."""
     with suppress(MdosError):
         entries = snapshots.Store(vaults).load(manifest).items()
-        return [entry for path, entry in entries if ".env" in path and guards.is_env_file(path)]
+        return [entry for path, entry in entries if ".env" in path and common.is_env_file(path)]
     return []

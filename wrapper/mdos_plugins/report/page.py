@@ -4,7 +4,6 @@ import base64
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from mdos.api import (
-    Playbook,
+    OUTSIDE,
+    History,
     UsageError,
     Workspace,
-    config,
     digest,
-    guards,
-    journal,
     phrases,
     program,
+    views,
     wording,
 )
-from mdos.api import events as ev
 from mdos_plugins.report import charts, timeline
 from mdos_plugins.report.files import RunFiles
 from mdos_plugins.report.lineage import families
@@ -37,16 +34,13 @@ _HERE = Path(__file__).parent
 
 def render(workspace: Workspace, most_detailed: int) -> tuple[str, dict[str, Any]]:
     """The page, and what it covers."""
-    keys, named = config.load_keys(), config.load_settings(workspace).env
-    nothing = Playbook("", "")
-    no_run = journal.Journal([ev.Started(ev.FORMAT, "", "", nothing, nothing, "", "")])
-    scrub = guards.Secrets(no_run, workspace.root, {}, keys, named)
+    scrub = History(workspace).scrubber()
     survey, templates = Survey(workspace, scrub), _templates()
     listed = survey.rows[: max(MOST_LISTED, most_detailed)]
     details, room = {}, MOST_DETAIL_CHARACTERS
     for row in listed[:most_detailed]:
         if room > 0:
-            details[row.run] = _detail(templates, workspace, row.folder, keys, named)
+            details[row.run] = _detail(templates, workspace, row.folder)
             room -= len(details[row.run])
     try:
         variants, archive_problem = families(workspace, scrub), ""
@@ -54,7 +48,7 @@ def render(workspace: Workspace, most_detailed: int) -> tuple[str, dict[str, Any
         variants, archive_problem = [], str(error)
     models: dict[str, Sum] = defaultdict(Sum)
     for spent in survey.total.charges:
-        if spent.model not in (journal.NO_MODEL, "host"):
+        if spent.model not in (views.NO_MODEL, OUTSIDE):
             models[spent.model].charges.append(spent)
     style = (_HERE / "page.css").read_text(encoding="utf-8")
     page = templates.get_template("page.html").render(
@@ -67,7 +61,7 @@ def render(workspace: Workspace, most_detailed: int) -> tuple[str, dict[str, Any
         waiting=[row for row in survey.whole if row.waits],
         periods=charts.periods(survey.total) if survey.rows else None,
         playbooks=survey.grouped(lambda row: row.playbook),
-        origins=survey.grouped(lambda row: row.origin or journal.HERE),
+        origins=survey.grouped(lambda row: row.origin or views.HERE),
         models=sorted(models.items(), key=lambda model: -model[1].usd),
         savings=savings(workspace, survey),
         listed=listed,
@@ -81,15 +75,9 @@ def render(workspace: Workspace, most_detailed: int) -> tuple[str, dict[str, Any
     return page, {**covered, "unreadable": survey.unreadable}
 
 
-def _detail(
-    templates: Environment,
-    workspace: Workspace,
-    folder: str,
-    keys: Mapping[str, str],
-    named: Collection[str],
-) -> Markup:
+def _detail(templates: Environment, workspace: Workspace, folder: str) -> Markup:
     try:
-        files = RunFiles(workspace, folder, keys, named)
+        files = RunFiles(workspace, folder)
         state, events = read(workspace, folder, files.scrub)
         diffs = files.diffs(state)
     except (UsageError, OSError) as error:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import median
 
-from mdos.api import State, UsageError, Workspace, journal, phrases, wording
+from mdos.api import History, State, UsageError, Workspace, fold, phrases, views, wording
 from mdos.api import events as ev
 from mdos_plugins.heartbeat.escalations import without_advice
 
@@ -78,7 +78,7 @@ class Survey:
     def __init__(self, workspace: Workspace, scrub: Scrub) -> None:
         found: dict[str, Row] = {}
         self.unreadable: list[str] = []
-        for folder in journal.run_folders(workspace):
+        for folder in History(workspace).ids(imported=True):
             try:
                 row = _row(folder, *read(workspace, folder, scrub))
                 found[row.run] = row
@@ -109,13 +109,14 @@ class Survey:
 
 def read(workspace: Workspace, folder: str, scrub: Scrub) -> tuple[State, list[ev.Event]]:
     """From the copy in LOGS/, which has lost the secrets of its time. `scrub` knows today's."""
-    path, events = journal.public_path(workspace, folder), list[ev.Event]()
+    history, events = History(workspace), list[ev.Event]()
+    path = history.path(folder)
     with suppress(UsageError, OSError):
-        events = journal.parse(_scrubbed(path.read_bytes(), scrub), path)[0]
+        events = history.parse(_scrubbed(path.read_bytes(), scrub), path)[0]
     if not events or not isinstance(events[0], ev.Started):
-        events = journal.parse(_scrubbed(journal.read(workspace, folder)[1], scrub), path)[0]
-    state = journal.fold(events)
-    state.ended = state.ended or journal.load(workspace, folder).ended
+        events = history.parse(_scrubbed(history.text(folder), scrub), path)[0]
+    state = fold(events)
+    state.ended = state.ended or history.load(folder).ended
     return state, events
 
 
@@ -147,7 +148,7 @@ def _row(folder: str, state: State, events: list[ev.Event]) -> Row:
         origin=state.started.origin,
         at=state.started.at,
         objective=wording.objective(state),
-        playbook=journal.playbook_of(state),
+        playbook=views.playbook_of(state),
         outcome=state.status if state.status in OUTCOMES and not cancelled else "open",
         verdict=wording.verdict(state).capitalize(),
         checks=(sum(check.after == "pass" for check in checks), len(checks)),
@@ -155,7 +156,7 @@ def _row(folder: str, state: State, events: list[ev.Event]) -> Row:
         usd=state.spending.spent_usd if state.spending.cost_known else None,
         spend=wording.spend(state),
         model_calls=state.spending.model_calls,
-        charges=list(journal.charges(state, events)),
+        charges=list(views.charges(state, events)),
         waits=phrases.one_line(message) if stopped and onward else "",
         commands=onward,
     )

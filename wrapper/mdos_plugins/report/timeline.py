@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mdos.api import Action, Outcome, State, count, guards, one_line, phrases, wording
+from mdos.api import Action, Outcome, State, common, count, one_line, phrases, wording
 from mdos.api import events as ev
 from mdos_plugins.report.survey import OUTCOMES
 
@@ -45,7 +45,7 @@ def timeline(events: list[ev.Event]) -> list[tuple[float, Moment]]:
 
 
 def names_env_file(text: str) -> bool:
-    return ".env" in text and any(map(guards.is_env_file, re.findall(r"[\w./-]+", text)))
+    return ".env" in text and any(map(common.is_env_file, re.findall(r"[\w./-]+", text)))
 
 
 def output_of(command: str, output: str) -> list[str]:

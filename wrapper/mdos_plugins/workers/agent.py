@@ -23,6 +23,7 @@ from mdos.api import (
     phrases,
     render,
     sandbox,
+    snapshots,
     tools,
 )
 from mdos.api import events as ev
@@ -120,12 +121,12 @@ def _start(run: Run, worker: Worker, action: Action, message: str) -> None:
             run.settings.effort,
         )
         notes = [] if run.state.has_note(_GUARDS) else [_GUARDS, _UNKNOWN]
-        run.emit(*notes, ev.ModelAsked("worker", (journal.Message("user", message),)))
+        run.emit(*notes, ev.ModelAsked("worker", (models.Message("user", message),)))
         try:
             run.perform(action, _Tool(worker, job, report))
         finally:
             run.emit(
-                ev.ModelReplied("worker", journal.Message("assistant", run.scrub(report.words)))
+                ev.ModelReplied("worker", models.Message("assistant", run.scrub(report.words)))
             )
 
 
@@ -159,7 +160,7 @@ def _message(run: Run, brief: Brief, news: str) -> str:
 
 def _idleness(outcome: Outcome) -> str:
     wrote = any(
-        journal.is_file(change.before) or journal.is_file(change.after)
+        snapshots.is_file(change.before) or snapshots.is_file(change.after)
         for change in outcome.changes
     )
     if outcome.ok or wrote or outcome.rolled_back or outcome.refusal:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from mdos.api import journal, models, one_line, phrases
+from mdos.api import models, one_line, phrases
 
 FLOOD_BYTES = 50_000_000
 KEPT_BYTES = 500_000
@@ -26,7 +26,7 @@ class Report:
 
     say: Callable[[str], None]
     most_usd: float = math.inf
-    usage: journal.Usage = field(default_factory=journal.Usage)
+    usage: models.Usage = field(default_factory=models.Usage)
     cost_usd: float | None = None
     words: str = ""
     failure: str = ""
@@ -163,7 +163,7 @@ class Report:
             case {"type": "tool_result", "content": str(output)}:
                 self._saw(output, failed=bool(block.get("is_error")))
 
-    def _count(self, used: journal.Usage, model: str = "", usd: float | None = None) -> None:
+    def _count(self, used: models.Usage, model: str = "", usd: float | None = None) -> None:
         self.usage += used
         if usd is None and model and (price := models.find_price(model)):
             usd = models.cost(price, used)

@@ -29,7 +29,7 @@ LEAST_USD, CHILD_USD = 0.001, 1.0
 
 
 class Batch:
-    """Children that start from one `base`, each known by the `row` of its part.
+    """Children that start from one `base`, each known by the number of its part.
 
     `states` has the begun ones, as their journals showed, and `errors` why any could not work.
     """
@@ -47,14 +47,20 @@ class Batch:
         known = {part.row: part for part in run.state.parts()}
         if new := [listed(child.part) for child in children if child.part.row not in known]:
             run.emit(*new)
-        self.parts = {row: known.get(row, child.part) for row, child in self.children.items()}
-        for row in self.parts:
-            self.read(row)
-        self.news = {row: link.news_for(run, self.states[row]) for row in sorted(self.states)}
+        self.parts = {
+            number: known.get(number, child.part) for number, child in self.children.items()
+        }
+        for number in self.parts:
+            self.read(number)
+        self.news = {
+            number: link.news_for(run, self.states[number]) for number in sorted(self.states)
+        }
 
     @property
     def achieved(self) -> dict[int, State]:
-        return {row: state for row, state in self.states.items() if state.status == "achieved"}
+        return {
+            number: state for number, state in self.states.items() if state.status == "achieved"
+        }
 
     def work(self, jobs: int | None) -> Waiting | None:
         """Take every child as far as it can go. Returns the cap that stopped them, if one did.
@@ -62,12 +68,18 @@ class Batch:
         Those whose request has no answer go last: a yes to another may cover theirs too.
         """
         self.width = jobs or (1 if runs_here(self.model) else JOBS)  # Each would load the model.
-        rows = [row for row in self.parts if self._can_work(row)]
-        asking = {row for row, state in self.states.items() if state.request and not self.news[row]}
+        able = [number for number in self.parts if self._can_work(number)]
+        asking = {
+            number
+            for number, state in self.states.items()
+            if state.request and not self.news[number]
+        }
         try:
             with closing(LocalPool(self.width)) as executor:
                 for last in (False, True):
-                    self.queue.extend(_Row(self, row) for row in rows if (row in asking) == last)
+                    self.queue.extend(
+                        _Stretch(self, number) for number in able if (number in asking) == last
+                    )
                     schedule(self.run, executor, self.queue)
         except Waiting as cap:
             return cap
@@ -80,23 +92,23 @@ class Batch:
         """
         merge.bring_back(self.run, self.key, achieved, whole=whole)
 
-    def folder(self, row: int) -> Folder:
-        return Folder(folder_of(self.run) / str(row), self.run.project.root.name or "project")
+    def folder(self, number: int) -> Folder:
+        return Folder(folder_of(self.run) / str(number), self.run.project.root.name or "project")
 
-    def read(self, row: int, *, worked: bool = False) -> State | None:
+    def read(self, number: int, *, worked: bool = False) -> State | None:
         """Bring the parent's record of a child up to date with the child's own journal."""
-        run, folder, part = self.run, self.folder(row), self.parts[row]
+        run, folder, part = self.run, self.folder(number), self.parts[number]
         if folder.path.is_dir():
             with locked(folder.path):  # A killed run's processes take a moment to stop.
                 pass
         if not (run_id := part.run or folder.run):
             return None
-        state = self.states[row] = runs.load(run.workspace, run_id)
-        now = self.parts[row] = link.described(part, state)
+        state = self.states[number] = runs.load(run.workspace, run_id)
+        now = self.parts[number] = link.described(part, state)
         if worked or now != part:
             events = filter(link.is_passed_up, journal.read(run.workspace, run_id)[0])
             run.emit(
-                Link(run, self.key, row).remember(run_id),
+                Link(run, self.key, number).remember(run_id),
                 listed(now),
                 *[link.MODEL_CALL] * (now.model_calls - part.model_calls),
                 *(event for event in events if not _is_local(event)),
@@ -113,23 +125,23 @@ class Batch:
             return self.run.settings.escalate[-1]
         return team.name
 
-    def _can_work(self, row: int) -> bool:
+    def _can_work(self, number: int) -> bool:
         """A sign-off or a question waits for its own answer."""
-        state = self.states.get(row)
-        if state is None or self.news[row]:
+        state = self.states.get(number)
+        if state is None or self.news[number]:
             return True
         if state.ended and state.ended.question:
             return False
         signs_off = state.request is not None and state.request.kind == "confirm"
-        return not signs_off and Link(self.run, self.key, row).can_go_on(state)
+        return not signs_off and Link(self.run, self.key, number).can_go_on(state)
 
 
 @dataclass
-class _Row(Job):
+class _Stretch(Job):
     """One stretch of a child's work. It `had_all` if it was lent all the money that there was."""
 
     batch: Batch
-    row: int
+    number: int
     asked_usd: float = 0.0
     had_all: bool = False
 
@@ -145,7 +157,7 @@ class _Row(Job):
 
     def task(self, allowance: Allowance | None, running: int) -> Task:
         batch, run = self.batch, self.batch.run
-        child, state = batch.children[self.row], batch.states.get(self.row)
+        child, state = batch.children[self.number], batch.states.get(self.number)
         self.had_all = bool(allowance and allowance.usd < self.asked_usd and not running)
         options = replace(
             run.options,
@@ -158,28 +170,33 @@ class _Row(Job):
             child, options = link.handed_down(run, child, options)
         elif state.restarts:  # It may have escalated, and keeps its own team.
             options = replace(options, model=None, base_url=None, worker=None)
-        run_id, news = state.run if state else "", batch.news.pop(self.row, [])
-        return partial(work_apart, child, run_id, news, options, batch.folder(self.row), batch.base)
+        run_id, news = state.run if state else "", batch.news.pop(self.number, [])
+        return partial(
+            work_apart, child, run_id, news, options, batch.folder(self.number), batch.base
+        )
 
     def finish(self, result: Any, loan: Loan | None) -> None:
         batch, is_lost = self.batch, isinstance(result, Lost)
         state = self._collect(None if is_lost else loan)
         if result:
-            batch.errors[self.row] = result.why if is_lost else result
+            batch.errors[self.number] = result.why if is_lost else result
         elif state and loan and loan.allowance.usd and _is_out_of_money(state):
             batch.need_usd = max(batch.need_usd, 2 * loan.allowance.usd)
             if self.had_all:
                 batch.least_usd = batch.need_usd
             batch.queue.appendleft(self)
             return
-        how = batch.errors.get(self.row) or (verdict(state) if state else "")
-        batch.run.say(f"  {batch.parts[self.row].name}: {how}")
+        how = batch.errors.get(self.number) or (verdict(state) if state else "")
+        batch.run.say(f"  {batch.parts[self.number].name}: {how}")
 
     def interrupted(self, loan: Loan | None) -> None:
         self._collect(loan)
 
     def _collect(self, loan: Loan | None) -> State | None:
-        before, state = self.batch.states.get(self.row), self.batch.read(self.row, worked=True)
+        before, state = (
+            self.batch.states.get(self.number),
+            self.batch.read(self.number, worked=True),
+        )
         if loan:
             usage, usd = _spent_since(before, state)
             loan.settle(usage, usd if not state or state.spending.cost_known else None, known=usd)
@@ -187,7 +204,7 @@ class _Row(Job):
 
 
 def folder_of(run: Run) -> Path:
-    """Where the run's rows keep their copies."""
+    """Where the run's children keep their copies."""
     return run.workspace.vault / "rows" / run.state.run
 
 
@@ -202,12 +219,12 @@ def _spent_since(before: State | None, now: State | None) -> tuple[Usage, float]
 
 
 def _is_local(event: ev.Event) -> bool:
-    """What was rolled back in a copy is for the row's own receipt."""
+    """What was rolled back in a copy is for the child's own receipt."""
     return isinstance(event, ev.CommitKept) or (
         isinstance(event, ev.Noted) and event.kind == "rollback"
     )
 
 
 def _is_out_of_money(state: State) -> bool:
-    """Whether a row stopped at the end of its allowance, and not at its actions or its time."""
+    """Whether a child stopped at the end of its allowance, and not at its actions or its time."""
     return state.ended is not None and state.ended.cap == "allowance"

@@ -10,7 +10,8 @@ from mdos.core.children.batch import Batch, folder_of
 from mdos.core.children.in_place import work_in_place
 from mdos.core.children.link import Child, Link
 from mdos.core.children.scheduler import Job, schedule
-from mdos.core.journal import Change, State
+from mdos.core.journal import Change, Part, State, listed
+from mdos.core.journal import events as ev
 from mdos.core.run import Run
 from mdos.guards.budget import Meter
 from mdos.system.executors import Executor
@@ -19,7 +20,7 @@ from mdos.system.snapshots import remove_tree
 
 @dataclass(frozen=True)
 class Children:
-    """The children of one operation. It tells them apart by their parts' `row`."""
+    """The children of one operation. It tells them apart by their parts' numbers."""
 
     _run: Run
     _key: str
@@ -32,13 +33,13 @@ class Children:
             payer, depth = payer.payer, depth + 1
         return depth
 
-    def load(self, row: int = 0) -> State | None:
+    def load(self, number: int = 0) -> State | None:
         """The child as it stands, if it has begun."""
-        return Link(self._run, self._key, row).load()
+        return Link(self._run, self._key, number).load()
 
-    def is_retried(self, row: int = 0) -> bool:
+    def is_retried(self, number: int = 0) -> bool:
         """Whether the run has gone back to the step since the child last worked."""
-        return Link(self._run, self._key, row).is_retried()
+        return Link(self._run, self._key, number).is_retried()
 
     def in_place(self, child: Child, *, anew: bool = False) -> State:
         """Take a child as far as it goes, in this run's own place and on its meter.
@@ -55,6 +56,10 @@ class Children:
     def schedule(self, executor: Executor, queue: deque[Job]) -> None:
         """Do jobs that make their own places. Raises Waiting at a cap."""
         schedule(self._run, executor, queue)
+
+    def listed(self, part: Part) -> ev.Event:
+        """The event that puts a child in the run's result and receipt."""
+        return listed(part)
 
     def count_calls(self, calls: int) -> None:
         """Count a job's model calls as the run's."""

@@ -48,15 +48,15 @@ class _Known:
 
 @dataclass(frozen=True)
 class Link:
-    """A parent's tie to one child. `key` is that of the operation, and `row` the part's."""
+    """A parent's tie to one child. It has the operation's key, and the part's number."""
 
     parent: Run
     operation: str
-    row: int = 0
+    number: int = 0
 
     @property
     def key(self) -> str:
-        return f"{self.operation}.{self.row}" if self.row else self.operation
+        return f"{self.operation}.{self.number}" if self.number else self.operation
 
     @property
     def _store(self) -> Store[_Known]:

@@ -1,4 +1,4 @@
-"""Bringing the changes of a batch's rows back into the project, without overwriting anyone's."""
+"""Bringing a batch's changes back into the project, without overwriting anyone's."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,11 +26,11 @@ from mdos.system.common.phrases import first, name
 from mdos.system.snapshots import applied, differences, restore
 
 Offers = dict[str, dict[int, Change]]
-"""For each path, what each row made of it."""
+"""For each path, what each child made of it."""
 
 
 def starting_point(run: Run, without: Iterable[Change] = ()) -> Manifest:
-    """The project as rows get it: without STATE/ and LOGS/, and `without` some changes."""
+    """The project as children get it: without STATE/ and LOGS/, and `without` some changes."""
     project = run.project
     project.notice_drift()
     entries = applied(project.tracker.manifest, backwards(without))
@@ -42,17 +42,15 @@ def starting_point(run: Run, without: Iterable[Change] = ()) -> Manifest:
     }
 
 
-def left_behind(row: State) -> Iterator[ev.Noted]:
-    """What a row made that cannot come back."""
-    if row.footprint.refs:
+def left_behind(child: State) -> Iterator[ev.Noted]:
+    """What a child made that cannot come back."""
+    if child.footprint.refs:
         yield ev.Noted(
-            "warning", "Only files come back from rows: their commits and branches do not."
+            "warning", "Only files come back from a copy: its commits and branches do not."
         )
-    for path, change in row.footprint.work.items():
+    for path, change in child.footprint.work.items():
         if change.after == LEFT_OUT and not is_cache(path):
-            said = (
-                f"{name(path)}/ is a dependency or build folder, and does not come back from rows."
-            )
+            said = f"{name(path)}/ is a dependency or build folder, so it stays in the copy."
             yield ev.Noted("warning", said)
 
 
@@ -62,26 +60,26 @@ def bring_back(run: Run, key: str, achieved: Mapping[int, State], *, whole: bool
     brought = Store(f"{key}.back", list[int])
     back = set(brought.get(run.state) or ())
     offers: Offers = defaultdict(dict)
-    for row, state in sorted(achieved.items()):
+    for number, state in sorted(achieved.items()):
         for path, change in state.footprint.work.items():
-            waits = row not in back or path in parts[row].conflicts
+            waits = number not in back or path in parts[number].conflicts
             if waits and change.before != change.after and LEFT_OUT not in vars(change).values():
-                offers[path][row] = change
+                offers[path][number] = change
     if not offers:
         return
     run.project.notice_drift()
     conflicts = {path: why for path in offers if (why := _conflict(run, path, offers))}
-    held = {row for path in conflicts for row in offers[path]} if whole else set()
-    free = ((p, c) for p, by in offers.items() for row, c in by.items() if row not in held)
+    held = {number for path in conflicts for number in offers[path]} if whole else set()
+    free = ((p, c) for p, by in offers.items() for number, c in by.items() if number not in held)
     wanted = {path: change.after for path, change in free if path not in conflicts}
-    with own_change(run.project, own_action(f"{key}#back", "bring the rows' files back")) as edit:
+    with own_change(run.project, own_action(f"{key}#back", "bring the parts' files back")) as edit:
         conflicts |= edit.restore(run.project.towards(wanted)).failed
         edit.events.append(brought.set(sorted(back.union(achieved))))
-        for row in achieved:
-            paths = offers if row in held else conflicts
-            lost = {path: offers[path][row] for path in paths if row in offers[path]}
-            if lost or parts[row].conflicts:
-                edit.events.append(listed(_keep(run, parts[row], lost, conflicts)))
+        for number in achieved:
+            paths = offers if number in held else conflicts
+            lost = {path: offers[path][number] for path in paths if number in offers[path]}
+            if lost or parts[number].conflicts:
+                edit.events.append(listed(_keep(run, parts[number], lost, conflicts)))
 
 
 def _conflict(run: Run, path: str, offers: Offers) -> str:
@@ -92,17 +90,18 @@ def _conflict(run: Run, path: str, offers: Offers) -> str:
     for place in (path, *map(str, PurePosixPath(path).parents)):
         afters = {change.after for change in offers.get(place, {}).values()}
         if len(afters) > 1 and not all(map(is_folder, afters)):
-            return f"rows {', '.join(first([str(row) for row in offers[place]], 5))} differ on it"
+            numbers = first([str(number) for number in offers[place]], 5)
+            return f"parts {', '.join(numbers)} differ on it"
     now = project.tracker.manifest.get(path)
     if all(now in (c.before, c.after) or (is_folder(now) and is_folder(c.after)) for c in changes):
         return ""
     if path in run.state.footprint.work and run.state.footprint.work[path].after == now:
-        return "another row has changed it"
+        return "another part has changed it"
     return "it was changed in the project meanwhile"
 
 
 def _keep(run: Run, part: Part, lost: dict[str, Change], why: dict[str, str]) -> Part:
-    """Save the row's versions beside the run's receipt."""
+    """Save the child's versions beside the run's receipt."""
     files = {path: str(change.after) for path, change in lost.items() if is_file(change.after)}
     kept = f"LOGS/{run.state.run}/rows/{part.row}"
     folder = run.workspace.logs.resolve() / kept.partition("/")[2]

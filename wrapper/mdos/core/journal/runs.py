@@ -67,7 +67,7 @@ def project_of(workspace: Workspace, state: State) -> Path:
 
     It is the person's checkout, also for a run that worked in a worktree of it.
     """
-    project = Path(state.branched.checkout if state.branched else state.started.project)
+    project = Path(state.placed.checkout if state.placed else state.started.project)
     then = Path(state.started.workspace or workspace.root)
     if project.is_relative_to(then) or then.is_relative_to(project):
         return (workspace.root / os.path.relpath(project, then)).resolve()

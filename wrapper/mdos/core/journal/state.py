@@ -34,7 +34,7 @@ class State:
     ended: ev.Ended | None = None
     updated: float = 0.0
     continued: ev.Continued | None = None
-    branched: ev.Branched | None = None
+    placed: ev.Branched | None = None
     restarts: list[ev.Restarted] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     stored: dict[str, ev.Stored] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class State:
             case ev.Continued():
                 self.continued = event
             case ev.Branched():
-                self.branched = event
+                self.placed = event
             case ev.Planned():
                 self.playbook, self.planned_by = event.playbook, event.by
             case ev.ChecksAdded():
@@ -178,6 +178,10 @@ class State:
         return self.ended.status if self.ended else "running"
 
     @property
+    def has_verdict(self) -> bool:
+        return self.status in VERDICTS
+
+    @property
     def fell_short(self) -> bool:
         """It has a verdict, and that is not `achieved`."""
         return self.status in ("not-achieved", "unverified")
@@ -215,8 +219,8 @@ class State:
 
     @property
     def branch(self) -> str | None:
-        """The branch that holds the work of a run with a worktree."""
-        return self.branched.branch if self.branched and not self.branched.dropped else None
+        """The branch that holds the work of a run with a place of its own."""
+        return self.placed.branch if self.placed and not self.placed.dropped else None
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -304,8 +308,8 @@ class State:
     def parts(self) -> list[Part]:
         return list(PARTS.all(self).values())
 
-    def part(self, row: int) -> Part:
-        part = PARTS.at(row).get(self)
+    def part(self, number: int) -> Part:
+        part = PARTS.at(number).get(self)
         assert part
         return part
 

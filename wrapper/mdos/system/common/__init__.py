@@ -41,6 +41,7 @@ from mdos.system.common.presence import (
     is_vouched,
     vouch,
 )
+from mdos.system.common.secret_values import assignments, is_env_file, secrets_of
 
 if TYPE_CHECKING:
     from mdos.system.common import scrubber
@@ -60,6 +61,7 @@ __all__ = [
     "UsageError",
     "Workspace",
     "announce",
+    "assignments",
     "bullets",
     "can_write",
     "code",
@@ -70,6 +72,7 @@ __all__ = [
     "fingerprint",
     "had_company",
     "inside_worker",
+    "is_env_file",
     "is_locked",
     "is_vouched",
     "locked",
@@ -82,7 +85,7 @@ __all__ = [
     "prose",
     "repository_of",
     "scrubber",
-    "secret_values",
+    "secrets_of",
     "spaced",
     "stamps",
     "user_cache",

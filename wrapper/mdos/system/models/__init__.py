@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from mdos.core.journal.messages import Call, Message, Usage
 from mdos.system.common.lazy import submodules
 from mdos.system.models.failover import Failover
 from mdos.system.models.prices import (
@@ -34,7 +35,9 @@ else:
 __all__ = [
     "MAX_OUTPUT_TOKENS",
     "Attempt",
+    "Call",
     "Failover",
+    "Message",
     "Model",
     "Price",
     "ProviderError",
@@ -42,6 +45,7 @@ __all__ = [
     "Reply",
     "Request",
     "ToolSpec",
+    "Usage",
     "WindowExceeded",
     "actions",
     "choose",

@@ -2,6 +2,19 @@
 
 from typing import TYPE_CHECKING
 
+from mdos.core.journal.entries import (
+    LEFT_OUT,
+    Manifest,
+    accumulate,
+    backwards,
+    content_of,
+    in_git,
+    is_cache,
+    is_file,
+    is_folder,
+    mode_of,
+    size_of,
+)
 from mdos.system.common.lazy import submodules
 from mdos.system.snapshots.copies import Copy, editable_paths, holds_dependencies, remove_tree
 from mdos.system.snapshots.diff import diff, name_changes, text_diff
@@ -16,6 +29,7 @@ else:
     __getattr__ = submodules(__name__)
 
 __all__ = [
+    "LEFT_OUT",
     "LEFT_OUT_MARKERS",
     "LEFT_OUT_NAMES",
     "LIMIT",
@@ -23,19 +37,28 @@ __all__ = [
     "MAX_TEXT_BYTES",
     "RESTORING",
     "Copy",
+    "Manifest",
     "Restored",
     "Store",
     "Tracker",
+    "accumulate",
     "applied",
+    "backwards",
     "changes_in",
+    "content_of",
     "diff",
     "differences",
     "editable_paths",
     "git",
     "holds_dependencies",
+    "in_git",
     "index",
+    "is_cache",
     "is_copied",
+    "is_file",
+    "is_folder",
     "merge",
+    "mode_of",
     "name_changes",
     "open_store",
     "patch",
@@ -43,6 +66,7 @@ __all__ = [
     "remove_tree",
     "repository",
     "restore",
+    "size_of",
     "store",
     "text_diff",
     "watcher",

@@ -11,7 +11,17 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from mdos.api import UsageError, Workspace, common, journal, markdown, memory, write_atomic
+from mdos.api import (
+    History,
+    UsageError,
+    Workspace,
+    common,
+    fold,
+    markdown,
+    memory,
+    views,
+    write_atomic,
+)
 from mdos.api import events as ev
 from mdos_plugins.improve.archive import Archive
 from mdos_plugins.report.importer.source import Source
@@ -77,7 +87,7 @@ def _merge_run(workspace: Workspace, source: Source, folder: Path, result: Impor
     place = run if own else f"{common.IMPORTED}/{run}"
     held: list[ev.Event] = []
     with suppress(UsageError):
-        held = journal.read(workspace, place)[0]
+        held = History(workspace).events(place)
     # Copies may be scrubbed differently, so events are told apart by their kind and time.
     agree = all((type(a), a.at) == (type(b), b.at) for a, b in zip(held, events, strict=False))
     if agree and len(events) <= len(held):
@@ -89,15 +99,15 @@ def _merge_run(workspace: Workspace, source: Source, folder: Path, result: Impor
     origin = (
         first.origin if held or folder.parent.name == common.IMPORTED else ""
     ) or result.origin
-    state = journal.fold([replace(first, origin=origin), *events[1:]])
+    state = fold([replace(first, origin=origin), *events[1:]])
     target = workspace.logs / place
     for path in source.files(folder / "output"):
         if (output := source.read(path)) is not None:
             write_atomic(target / path.relative_to(folder), output)
-    write_atomic(target / "receipt.md", journal.receipt(state))
+    write_atomic(target / "receipt.md", views.receipt(state))
     opening, _, rest = data.partition(b"\n")
     opening = json.dumps(json.loads(opening) | {"origin": origin}, separators=(",", ":")).encode()
-    write_atomic(journal.public_path(workspace, place), opening + b"\n" + rest)
+    write_atomic(History(workspace).path(place), opening + b"\n" + rest)
     return (result.updated if held else result.added).append(run)
 
 

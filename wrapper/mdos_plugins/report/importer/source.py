@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from mdos.api import UsageError, journal, phrases
+from mdos.api import History, UsageError, fold, phrases, views
 from mdos.api import events as ev
 
 MOST_BYTES = 64 << 20
@@ -72,7 +72,7 @@ class Source:
             self.leave(folder, "it has no journal")
         elif (data := self.read(path)) is not None:
             try:
-                events, size = journal.parse(data, path)
+                events, size = History.parse(data, path)
                 _check(events, folder.name)
                 return events, data[:size]
             except UsageError as error:
@@ -93,11 +93,9 @@ def _check(events: list[ev.Event], run: str) -> None:
         raise UsageError("it is not this run's journal", fix="give the folder its run's id")
     if not all(_fits(event, type(event)) and 0 < event.at < _LATEST_TIME for event in events):
         raise ValueError
-    state = journal.fold(events)
-    journal.receipt(state)
-    paid = all(
-        _fits(s, ev.Spent) and (s.cost_usd or 0) >= 0 for s in journal.charges(state, events)
-    )
+    state = fold(events)
+    views.receipt(state)
+    paid = all(_fits(s, ev.Spent) and (s.cost_usd or 0) >= 0 for s in views.charges(state, events))
     # A digest becomes a path in the snapshot store.
     entries = [entry for c in state.footprint.work.values() for entry in (c.before, c.after)]
     named = all(entry is None or _ENTRY.fullmatch(entry) for entry in entries)
