@@ -1,7 +1,10 @@
 """What a worker is offered is reserved under the day's cap, which all processes share."""
 
 import json
+import signal
 from contextlib import ExitStack
+
+import pytest
 
 from support.box import Box, wait_until
 
@@ -53,3 +56,13 @@ def test_a_killed_run_counts_what_its_worker_reported_and_frees_the_rest(box):
     result = killed.json("resume", "--worker", f"{OFFER}; {reports(0.25)}")
     assert (result["status"], result["cost_usd"]) == ("achieved", 1.75)
     assert float(killed.read("a")) == 3.5
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_worker_that_is_killed_before_it_reports_counts_as_its_offer_for_the_day(box, how):
+    killed = project(box, "x", daily_usd=6)
+    with killed.spawn("run", "task.md", "--worker", "echo began > a; sleep 600") as process:
+        wait_until(lambda: is_working(killed))
+        process.send_signal(how)
+    result = killed.json("resume", "--worker", OFFER)
+    assert (result["status"], result["cost_usd"], float(killed.read("a"))) == ("achieved", None, 1)

@@ -91,6 +91,7 @@ class _Tool:
 
     def run(self, action: Action, grants: sandbox.Grants) -> sandbox.Finished:
         code, report = self.worker.work(self.job, self.report), self.report
+        report.finished = code is not None
         if report.flooded:
             return sandbox.Finished(
                 1, report.text, blocked="it flooded its output, and was stopped"

@@ -21,7 +21,7 @@ class Report:
     """`say` is told of each thing that the worker does. It is stopped once it has cost `most_usd`.
 
     `words` are its last, and `failure` is why its client gave up. It is `open_ended` while it has
-    done work whose usage it has not yet told.
+    done work whose usage it has not yet told, and has `finished` once it ends by itself.
     """
 
     say: Callable[[str], None]
@@ -31,6 +31,7 @@ class Report:
     words: str = ""
     failure: str = ""
     open_ended: bool = False
+    finished: bool = False
     out_of_money: bool = False
     on_report: Callable[[], None] | None = None
     _head: bytearray = field(default_factory=bytearray)

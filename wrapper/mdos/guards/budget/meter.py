@@ -47,12 +47,13 @@ class Allowance:
 class Tab(Protocol):
     """What a worker has reported. It is `open_ended` if it has done more since.
 
-    It calls `on_report` whenever these may have changed.
+    It has `finished` if it ended by itself. It calls `on_report` whenever these may have changed.
     """
 
     usage: Usage
     cost_usd: float | None
     open_ended: bool
+    finished: bool
     on_report: Callable[[], None] | None
 
 
@@ -154,7 +155,8 @@ class Meter:
         """Pay for a worker's shift. Gives the dollars that it may spend, or raises Waiting.
 
         A shift has no worst case, so it is offered all that is left, and all of that is held.
-        If it is stopped, or mdos is killed, it counts as what it had cost by then.
+        If it is stopped, or mdos is killed, it counts as what it had cost by then. If it had
+        not yet said, the day's cap counts all that it was offered.
         """
         if isinstance(self.payer, Meter):
             with self.payer.engage(worker, tab, [*children, self.journal]) as usd:
@@ -169,6 +171,8 @@ class Meter:
         def so_far() -> float | None:
             if tab.cost_usd is not None or not price:
                 return tab.cost_usd
+            if tab.usage == Usage() and not (tab.finished or tab.open_ended):
+                return None
             return hold.usd if tab.open_ended else cost(price, tab.usage)
 
         tab.on_report = lambda: purse.report(hold, so_far())
@@ -181,7 +185,7 @@ class Meter:
             if spent:
                 self._dearest[worker] = spent
             event = ev.Spent(worker, tab.usage, spent, round(time.monotonic() - began, 4))
-            purse.settle(hold, event, unknown=0.0)
+            purse.settle(hold, event, unknown=0.0 if tab.finished else hold.usd)
             for journal in children:
                 journal.emit(event)
 

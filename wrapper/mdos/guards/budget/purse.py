@@ -91,7 +91,10 @@ class Purse:
         return Hold(key, model, date.today())
 
     def report(self, hold: Hold, usd: float | None) -> None:
-        """If this process is killed, count `usd` and not the whole hold. None is unknown."""
+        """If this process is killed, count `usd` and not the whole hold.
+
+        None is unknown, which the day's cap counts as the whole hold.
+        """
         with self._lock:
             if not hold.usd or self._so_far.get(hold.key, math.nan) == usd:
                 return
@@ -99,7 +102,7 @@ class Purse:
             if self.ledger:
                 if hold.key not in self._running:
                     self._running[hold.key] = self.ledger.track(hold.day, hold.key)
-                self._running[hold.key].record(usd or 0.0)
+                self._running[hold.key].record(hold.usd if usd is None else usd)
             self.journal.emit(self._held())
 
     def settle(self, hold: Hold, spent: ev.Spent, *, unknown: float | None = None) -> None:
