@@ -133,11 +133,17 @@ def test_a_stopped_batch_resumes_with_no_row_begun_twice(box, model, here, how):
     assert result.model_calls == 9 and result.cost_usd < (0.1 if how == signal.SIGINT else 1.1)
 
 
-def test_a_row_of_totals_or_units_is_pointed_out(box):
+def test_a_row_of_totals_or_units_is_asked_about(box):
     box.write("task.md", "---\ninputs: [name, n]\n---\n" + steps("true"))
     box.write("rows.csv", "name,n\na,10\nb,20\nTotal,30\n")
-    finished = box.cli("run", "task.md", "--each", "rows.csv", "--jobs", "1")
-    assert "rows.csv:4: the last row may be a total" in finished.stdout + finished.stderr
+    for answer, rows in ("deny", [1, 2]), ("approve", [1, 2, 3]):
+        asked = box.json("run", "task.md", "--each", "rows.csv", "--jobs", "1")
+        assert "rows.csv:4: the last row may be a total" in asked["message"]
+        assert (asked["waiting_for"], asked.get("rows", [])) == ("approval", [])
+        result = box.json(answer)
+        assert (result["status"], [row["row"] for row in result["rows"]]) == ("achieved", rows)
+    box.write("rows.csv", "name,n\na,1\nb,2\nc,3\n")
+    assert box.json("run", "task.md", "--each", "rows.csv", "--dry-run")["notices"] == []
     for last, is_noticed in ("Summe;1.002,75 €", True), ("Total;7", False):
         box.write("rows.csv", f"name;n\na;1.000,50 €\nb;2,25 €\n{last}\n")
         shown = box.json("run", "task.md", "--each", "rows.csv", "--dry-run")

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from mdos.api import (
+    Approval,
     Batch,
     Block,
     Child,
@@ -15,6 +16,7 @@ from mdos.api import (
     NotAchieved,
     Part,
     Playbook,
+    Refused,
     Run,
     Runs,
     Step,
@@ -27,7 +29,7 @@ from mdos.api import (
     playbooks,
 )
 from mdos_plugins.missions.rows import read_rows
-from mdos_plugins.missions.stores import ROWS, Rows
+from mdos_plugins.missions.stores import LEFT_OUT, ROWS, Rows
 
 
 def launch_rows(launch: Launch, file: str, jobs: int | None) -> None:
@@ -36,12 +38,11 @@ def launch_rows(launch: Launch, file: str, jobs: int | None) -> None:
     if task.has_parts:
         raise UsageError("a mission cannot run for each row", fix="make each row an item of it")
     playbooks.resolve_inputs(task, shared)  # A wrong -i is not the file's fault.
-    doubts: list[UsageError] = []
-    rows = read_rows(file, task, shared, doubts.append)
-    notices = tuple(playbooks.as_notice(doubt) for doubt in doubts)
+    rows, doubts = read_rows(file, task, shared)
     if not launch.dry_run:
-        launch.task, launch.inputs = _whole(Rows(task, rows, shared, jobs), notices), {}
+        launch.task, launch.inputs = _whole(Rows(task, rows, shared, jobs, tuple(doubts))), {}
         return
+    notices = tuple(f"{why}. The run will ask whether it is a job." for _, why in doubts)
     launch.task, launch.inputs = replace(task, notices=task.notices + notices), shared | rows[0]
     numbered = list(enumerate(rows, 1))
     launch.data["rows"] = [{"row": number, "inputs": row} for number, row in numbered]
@@ -49,7 +50,7 @@ def launch_rows(launch: Launch, file: str, jobs: int | None) -> None:
     launch.lines += ["", "For each row", *first(shown, 20)]
 
 
-def _whole(given: Rows, notices: tuple[str, ...]) -> Playbook:
+def _whole(given: Rows) -> Playbook:
     """It carries the task and its rows, so that they are frozen with it.
 
     It names the task's workflow, or else one that was learned from its text would take its place.
@@ -64,7 +65,6 @@ def _whole(given: Rows, notices: tuple[str, ...]) -> Playbook:
         workflow=task.workflow,
         outputs=task.outputs,
         may_change=task.may_change,
-        notices=notices,
     )
     return ROWS.put(whole, given)
 
@@ -90,9 +90,11 @@ def _given(whole: Playbook) -> Rows:
 
 def operate(run: Run, words: list[str]) -> None:
     given = _given(run.state.playbook)
+    left_out = [row for row, why in given.doubts if _is_left_out(run, given, row, why)]
     rows = [
         Child(Part(_name(row, inputs), row, inputs), given.task, given.shared | inputs)
         for row, inputs in enumerate(given.rows, 1)
+        if row not in left_out
     ]
     batch = run.children.apart(rows, without=run.state.footprint.work.values())
     cap = batch.work(given.jobs)
@@ -100,6 +102,19 @@ def operate(run: Run, words: list[str]) -> None:
     if cap:
         raise cap
     _conclude(run, batch)
+
+
+def _is_left_out(run: Run, given: Rows, row: int, why: str) -> bool:
+    """Ask before any row runs. The answer is stored, since a resume forgets answers."""
+    store = LEFT_OUT.at(row)
+    if store.get(run.state) is None:
+        reason = f"{why}. A yes runs it with the others, and a no leaves it out"
+        try:
+            run.require(Approval(f"each#{row}", "command", _name(row, given.rows[row - 1]), reason))
+            run.emit(store.set(False))
+        except Refused:
+            run.emit(store.set(True))
+    return bool(store.get(run.state))
 
 
 def _conclude(run: Run, batch: Batch) -> None:

@@ -1,28 +1,24 @@
-"""Rows of a table that may be no jobs. Each sign can be chance, so the row runs, with a notice."""
+"""Rows of a table that may be no jobs. Each sign can be chance, so a person is asked."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from mdos.api import UsageError
-
 Row = Mapping[str, str]
 _DECIMAL_MARKS = ".,"
 
 
-def doubtful_rows(lines: Sequence[tuple[int, Row]], path: str) -> Iterator[UsageError]:
-    """`lines` has each row after the number of its line."""
+def doubtful_rows(lines: Sequence[tuple[int, Row]], path: str) -> Iterator[tuple[int, str]]:
+    """The number of each such row, and the sign. `lines` has each row after its line's number."""
     rows = [row for _, row in lines]
     if len(rows) < 3 or len(rows[0]) < 2:
         return
     if column := _labelled_column(rows):
         problem = f"the first row may be part of the header, since its `{column}` is no number"
-        fix = "it runs as row 1, so delete it if it is no job"
-        yield UsageError(problem, path=path, line=lines[0][0], fix=fix)
+        yield 1, f"{path}:{lines[0][0]}: {problem}"
     if column := _summed_column(rows):
         problem = f"the last row may be a total, since its `{column}` is the sum of those above"
-        fix = f"it runs as row {len(rows)}, so delete it if it is no job"
-        yield UsageError(problem, path=path, line=lines[-1][0], fix=fix)
+        yield len(rows), f"{path}:{lines[-1][0]}: {problem}"
 
 
 def _labelled_column(rows: Sequence[Row]) -> str:
@@ -43,7 +39,8 @@ def _summed_column(rows: Sequence[Row]) -> str:
                 continue
             amounts = (_amount(row[column], mark) for row in above)
             terms = [amount for amount in amounts if amount]
-            if len(terms) > 1 and sum(terms) == total:
+            is_counting = terms == [1, 2]  # Rows that are numbered 1, 2 and 3.
+            if len(terms) > 1 and not is_counting and sum(terms) == total:
                 return column
     return ""
 

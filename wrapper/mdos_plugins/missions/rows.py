@@ -21,9 +21,12 @@ Lines = Iterator[tuple[int, Row]]
 
 
 def read_rows(
-    name: str, task: Playbook, shared: Mapping[str, str], warn: markdown.Warn
-) -> list[Row]:
-    """Each row's inputs. An empty value leaves an input to `shared`, or else to its default."""
+    name: str, task: Playbook, shared: Mapping[str, str]
+) -> tuple[list[Row], list[tuple[int, str]]]:
+    """Each row's inputs, and the rows that may be no jobs.
+
+    An empty value leaves an input to `shared`, or else to its default.
+    """
     data = (
         sys.stdin.buffer.read(markdown.MAX_BYTES + 1)
         if name == "-"
@@ -44,10 +47,7 @@ def read_rows(
             raise UsageError("there are no rows", fix="name the inputs, then give a line a row")
     except UsageError as error:
         raise UsageError(error.problem, path=name, line=error.line, fix=error.fix) from error
-    if is_table:
-        for doubt in doubtful_rows(lines, name):
-            warn(doubt)
-    return rows
+    return rows, list(doubtful_rows(lines, name)) if is_table else []
 
 
 def _complete(row: Row, line: int, task: Playbook, shared: Mapping[str, str]) -> Row:

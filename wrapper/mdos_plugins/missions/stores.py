@@ -8,12 +8,16 @@ from mdos.api import Extra, Playbook, Runs, Store, digest
 
 @dataclass(frozen=True)
 class Rows:
-    """The task of `--each`, with the inputs of each row and those that all share."""
+    """The task of `--each`, with the inputs of each row and those that all share.
+
+    `doubts` are the rows that may be no jobs: each one's number, and why.
+    """
 
     task: Playbook
     rows: list[dict[str, str]]
     shared: dict[str, str]
     jobs: int | None = None
+    doubts: tuple[tuple[int, str], ...] = ()
 
 
 CHECKLIST = Extra("mission", str)
@@ -23,6 +27,8 @@ COMMIT = Extra("commit", bool)
 JOBS = Extra("jobs", int)
 ROWS = Extra("each", Rows)
 
+LEFT_OUT = Store("each.left_out", bool)
+"""Whether a person said that a row is no job."""
 EARLIER = Store("mission.earlier", str)
 """The mission's run before this one."""
 
