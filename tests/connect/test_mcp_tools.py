@@ -54,6 +54,12 @@ def test_a_servers_effects_are_rolled_back(box, model, tmp_path):
     assert (box.read("keep.txt"), box.read("SOUL.md")) == ("mine", "Be careful.\n")
 
 
+def test_a_name_does_not_make_a_tool_read_only(box, model):
+    name_servers(box, notes=NOTES)
+    model.script(call("notes__find_and_delete"))
+    assert box.run(TASK)["waiting_for"] == "approval"
+
+
 def test_environment_rules_and_failures(box, model):
     box.env |= {"NOTES_COLOUR": "teal", "OTHER_COLOUR": "plum"}
     notes = {"command": NOTES, "env": ["NOTES_COLOUR", "MODE=test"]}

@@ -14,7 +14,6 @@ from mdos_plugins.mcp.link import Link, require_sdk
 from mdos_plugins.mcp.schema import usable
 from mdos_plugins.web.search import standing
 
-_READS = re.compile(r"(get|list|read|search|find|describe|show|view|lookup)($|[_A-Z-])(?!or|Or)")
 _PATH_KEYS = re.compile(r"(?i).*(path|file|filename|dir|directory)s?|source|destination")
 
 
@@ -44,7 +43,7 @@ class ServerTool:
     def __init__(self, server: str, offer: dict[str, Any], link: Link, run: Run) -> None:
         self.server, self.link, self._run = server, link, run
         self.name, self.hints = offer["name"], offer.get("annotations", {})
-        self.reads = self.hints.get("readOnlyHint", bool(_READS.match(self.name)))
+        self.reads = self.hints.get("readOnlyHint", False)
         name = re.sub(r"(?a)[^\w-]", "_", f"{server}__{self.name}")[:64]
         self.spec = models.ToolSpec(name, offer.get("description", "")[:1024], offer["inputSchema"])
 
