@@ -72,3 +72,13 @@ def test_it_stays_whole_outside_the_sandbox_too(box, by):
     assert box.run(task, "--worktree", *flags)["status"] == "achieved"
     assert box.sh("git fsck --no-dangling 2>&1; git log --format=%s") == "start\n"
     assert not box.has(".git/hooks/pre-commit")
+
+
+@pytest.mark.parametrize("part", ["objects", ""])
+def test_with_no_record_what_is_deleted_is_put_back(box, part):
+    box.write("harm.sh", f'git gc -q; rm -rf "$(git rev-parse --git-common-dir)/{part}"')
+    box.commit()
+    box.env |= {"MDOS_RECORD": "off", "MDOS_SANDBOX": "off"}
+    result = box.run(steps("git gc -q", "sh harm.sh"), "--worktree")
+    assert (result["status"], "put back" in result["message"]) == ("not-achieved", True)
+    assert box.sh("git fsck --no-dangling 2>&1; git log --format=%s") == "start\n"

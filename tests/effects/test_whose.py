@@ -10,7 +10,7 @@ import pytest
 
 from support import users
 from support.box import MDOS, steps
-from support.model_server import done, shell
+from support.model_server import done, review, shell
 from support.people import Pause, recorded
 
 MEANWHILE = "echo mine >> notes.txt; echo mine > thesis.txt"
@@ -152,6 +152,16 @@ def test_with_no_record_protected_files_wait_and_instruct_nothing(box, pause, an
     assert protected_files(box) == left
 
 
+def test_an_undecided_notify_command_is_not_run(box):
+    box.env["MDOS_RECORD"] = "off"
+    box.write("WORKFLOWS/daily.md", "---\nevery: daily\n---\nDo.\n## Done when\n- `test -e out`")
+    box.write("new", "---\nnotify: touch told\n---\n")
+    beat = box.json("heartbeat", "--worker", "cp new TOOLS.md; touch out")
+    assert ("TOOLS.md changed" in beat["notify_error"], box.has("told")) == (True, False)
+    box.cli("approve", beat["escalations"][0]["run"])
+    assert (box.json("heartbeat")["notify_error"], box.has("told")) == (None, True)
+
+
 @pytest.mark.parametrize("whole_tree", [False, True], ids=["mdos", "all of its processes"])
 def test_after_a_kill_the_record_tells_what_the_action_did(box, pause, whole_tree):
     box.write("task.md", steps(f"echo half >> lines; {pause}"))
@@ -211,12 +221,18 @@ def test_a_large_file_is_copied_before_it_is_overwritten(box, record):
     assert box.sh("cksum data.csv") == whole
 
 
-def test_a_file_that_is_too_large_to_copy_is_not_overwritten(box):
+def test_a_file_that_is_too_large_to_copy_is_overwritten_only_if_a_person_agrees(box, model):
     box.write("TOOLS.md", "---\nsnapshot_limit: 2 MB\n---\n")
     box.sh("truncate -s 3M data.bin")
-    result = box.run(steps("echo > data.bin"))
-    assert (result["exit"], "over `snapshot_limit`" in result["message"]) == (1, True)
-    assert box.sh("wc -c < data.bin") == f"{3 << 20}\n"
+    for answer, code, size in ("deny", 1, 3 << 20), ("approve", 0, 0):
+        result = box.run(steps(": > data.bin"))
+        assert (result["exit"], "over `snapshot_limit`" in result["message"]) == (4, True)
+        assert (box.json(answer)["exit"], box.sh("wc -c < data.bin")) == (code, f"{size}\n")
+    box.sh("truncate -s 3M data.bin")
+    model.script(shell("echo > data.bin"), reviews=[review()])
+    assert box.run("Do.\n## Done when\n- `test $(wc -c < data.bin) = 1`")["exit"] == 4
+    assert box.json("approve")["status"] == "achieved"
+    box.sh("truncate -s 3M data.bin")
     box.write("TOOLS.md", "---\nsnapshot_limit: 2 MB\ndisposable: [data.bin]\n---\n")
     assert box.run(steps("echo > data.bin"))["status"] == "achieved"
 

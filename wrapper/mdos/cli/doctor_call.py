@@ -7,6 +7,7 @@ from mdos.core.journal import Journal, Message, Playbook, Usage
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.guards.budget import Meter
+from mdos.guards.effects import require_decided_settings
 from mdos.system.common import UsageError
 from mdos.system.models import ProviderError, Reply, Request
 from mdos.system.prompts import render
@@ -17,6 +18,7 @@ OUTPUT_TOKENS = 2048
 
 def try_model(options: Options) -> tuple[Reply | ProviderError, ev.Spent]:
     """It is metered, but is not a run, and has no retry or fallback. Raises Waiting at a cap."""
+    require_decided_settings(options.workspace)
     team = opening.configure(options)
     first = intake.admit("doctor", Playbook("doctor", "Try the model."), {}, team)
     journal = Journal([*first, ev.Opened(team.model, budget_usd=options.budget_usd)])

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from mdos.cli.views.wording import kept_commit
 from mdos.core.consent import Consent
@@ -22,6 +23,7 @@ from mdos.core.journal import (
     Journal,
     NotAchieved,
     Outcome,
+    Store,
     Waiting,
     backwards,
     combined,
@@ -36,11 +38,17 @@ from mdos.guards.effects import Effects, Project, Seen, history
 from mdos.guards.effects.edits import discarded
 from mdos.system.common import MdosError
 from mdos.system.common.phrases import first, one_line
-from mdos.system.sandbox import Finished
+from mdos.system.sandbox import Finished, Grants
 from mdos.system.snapshots import git
 from mdos.system.tools.output import Outputs
 from mdos.system.tools.registry import Refused, Registry, Tool, finished
 from mdos.system.tools.shell import Shell
+
+if TYPE_CHECKING:
+    from mdos.guards.effects.shared_repository import Spares
+
+_TOO_LARGE = Store("too_large", list[str], per_attempt=True)
+"""The files that an action was kept from writing, since they are over `snapshot_limit`."""
 
 
 @dataclass
@@ -61,8 +69,13 @@ class Gate:
         `tool` is for one that no model is offered.
         """
         self.losses.settle()
-        outcome = self.journal.state.this_try.outcomes.get(action.key) or self._do(action, tool)
-        self.losses.settle()
+        outcome = self.journal.state.this_try.outcomes.get(action.key)
+        while outcome is None:
+            too_large = self._too_large(action)
+            outcome = self._do(action, tool)
+            self.losses.settle()
+            if self._too_large(action) != too_large:
+                outcome = None  # It runs again, if a person agrees.
         return self.losses.as_it_stands(action, outcome)
 
     def perform_within(self, action: Action) -> Outcome:
@@ -128,6 +141,7 @@ class Gate:
         tool = tool or self.registry[action.tool]
         try:
             ruling = self.consent.obtain(action, tool.rule(action))
+            self._ask_about_too_large(action)
         except (Refused, OSError) as refusal:
             why, kind = _why(refusal), refusal.kind if isinstance(refusal, Refused) else "invalid"
             return self.record(action, Outcome(None, f"Refused: {why}", blocked=why, refusal=kind))
@@ -148,13 +162,46 @@ class Gate:
         grants = replace(ruling.grants, look_only=True) if action.read_only else ruling.grants
         writes = self.project.writes
         try:
+            spares = self._spares(action, ruling)
             if ruling.writes:
                 writes.claim_file(ruling.writes)
             unseen = writes.unrecorded() if ruling.unrecorded else nullcontext()
             with unseen, self.untrusted.watching(action, grants):
-                return tool.run(action, grants)
+                result = tool.run(action, grants)
+            if spares and spares.mend():
+                why = "it deleted part of the shared git repository, which was put back"
+                self.journal.emit(ev.Noted("rollback", f"`{one_line(action.label, 100)}`: {why}."))
+                return replace(result, exit=result.exit or 1, blocked=why)
+            return result
         except (Refused, OSError, UnicodeError) as failure:
             return finished(f"Failed: {_why(failure)}", ok=False)
+
+    def _spares(self, action: Action, ruling: Ruling) -> "Spares | None":
+        """A git folder outside the project has no snapshot, and only a record guards it."""
+        folder = self.project.shared_repository
+        if folder is None or not (action.tool == "shell" or ruling.unfenced):
+            return None
+        if not ruling.unrecorded and self.shell.sandbox.records(Grants()):
+            return None
+        from mdos.guards.effects.shared_repository import Spares
+
+        return Spares(folder, self.project.writes.record.folder)
+
+    def _too_large(self, action: Action) -> list[str]:
+        return _TOO_LARGE.at(action.approval_key("large")).get(self.journal.state) or []
+
+    def _ask_about_too_large(self, action: Action) -> None:
+        if not (files := self._too_large(action)):
+            return
+        reason = (
+            "it was kept from changing a file that is over `snapshot_limit`. A yes runs the "
+            "command again, and `undo` will not bring the file back"
+        )
+        key = action.approval_key("large", *files)
+        self.consent.require(Approval(key, "retry", action.label, reason, tuple(files)))
+        self.project.let_go(files)
+        text = f"{', '.join(first(files, 8))} could be changed with no copy"
+        self.journal.emit(ev.Noted("irreversible", text))
 
     def _account_for(
         self,
@@ -225,11 +272,19 @@ class Gate:
     ) -> Outcome:
         """Secure git history, and journal the action with whatever it cost the person."""
         changes, refs, harm = seen.changes, seen.refs, None
+        agreed = self._too_large(action)
+        refused = [p for p, (_, why) in seen.refused.items() if why == errno.EFBIG]
+        can_ask = action.tool == "shell" and action.actor in ("script", "model") and not cut
+        void = can_ask and not outcome.ok and not set(refused).issubset(agreed)
+        if void:
+            events.append(_TOO_LARGE.at(action.approval_key("large")).set([*agreed, *refused]))
         secured = history.secure(self.project, changes, refs)
         if not ruling.may_delete:
             # An `edit` names the very lines that it replaces.
             edits = [] if action.tool == "edit" else discarded(self.project, seen)
-            harm = self.effects.harm(changes, refs, secured.wrecked, edits)
+            edits = [change for change in edits if change.path not in agreed]
+            guarded = [change for change in changes if change.path not in agreed]
+            harm = self.effects.harm(guarded, refs, secured.wrecked, edits)
         # What a kill cut short is put back unasked, unless the person may have done it.
         unsure = harm is not None and not set(seen.uncertain).isdisjoint(harm.files)
         ask = (ask and not cut and action.actor != "probe") or (unsure and cut)
@@ -241,7 +296,8 @@ class Gate:
         if secured.ruined:
             damage = f"`{one_line(action.label, 100)}` destroyed git history that had no snapshot."
             events.append(ev.Noted("irreversible", damage))
-        self.journal.emit(*events, ev.ActionFinished(outcome, cut=cut), *lost, sync=bool(lost))
+        events.append(ev.ActionFinished(outcome, void=void, cut=cut))
+        self.journal.emit(*events, *lost, sync=bool(lost))
         self.project.mark()
         if secured.ruined:
             self.losses.put_back()

@@ -170,6 +170,7 @@ def deliver(workspace: Workspace, cwd: Path) -> str:
         for key, item in memory.kept.load(path, _Unsent).items():
             try:
                 if command := config.load_settings(workspace).notify:
+                    guards.effects.require_decided_settings(workspace)
                     _notify(command, item.text, cwd)
                 sent = True
             except (MdosError, OSError) as error:

@@ -3,6 +3,7 @@
 from mdos.guards.effects.harm import Effects, Harm, is_live
 from mdos.guards.effects.project import Project, Seen
 from mdos.guards.effects.protected import Protected
+from mdos.guards.effects.undecided import require_decided_settings
 
 __all__ = [
     "Effects",
@@ -13,6 +14,7 @@ __all__ = [
     "edits",
     "history",
     "is_live",
+    "require_decided_settings",
     "reversal",
     "undecided",
     "writes",

@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 
 from mdos.core.journal import (
     LEFT_OUT,
@@ -43,6 +45,7 @@ from mdos.system.snapshots import (
     prune,
     restore,
 )
+from mdos.system.snapshots.repository import outer_git_folders
 from mdos.workspace.config import Settings
 
 
@@ -110,6 +113,12 @@ class Project:
     def fenced(self) -> bool:
         """Whether the sandbox itself keeps commands from writing protected paths."""
         return self._sandbox.holds_read_only
+
+    @cached_property
+    def shared_repository(self) -> Path | None:
+        """The git folder that holds the project's objects, if that is outside the project."""
+        folders = outer_git_folders(self.root)
+        return folders[-1] if folders else None
 
     @property
     def refs(self) -> git.Refs:
@@ -212,6 +221,11 @@ class Project:
             inode = entry and "-" in entry and self.store.uncopied_inode(entry)
             if inode and not matches(self._disposable, path):
                 self.writes.record.uncopied[inode] = path
+
+    def let_go(self, paths: Sequence[str]) -> None:
+        """Let commands write to these files, though there is no copy of them."""
+        record = self.writes.record
+        record.uncopied = {inode: p for inode, p in record.uncopied.items() if p not in paths}
 
     def rewritten(self) -> tuple[str, ...]:
         """Files saved with their old content while a host held the step."""

@@ -37,6 +37,13 @@ def question(workspace: Workspace) -> Approval | None:
     return next((approval for _, approval in _open_questions(workspace)), None)
 
 
+def require_decided_settings(workspace: Workspace) -> None:
+    """For what uses a command or an address of TOOLS.md's outside any run. Raises UsageError."""
+    names = (name for _, asked in _open_questions(workspace) for name in asked.files)
+    if any(Path(name).name == workspace.tools.name for name in names):
+        require_none(workspace)
+
+
 def require_none(workspace: Workspace) -> None:
     """A new run would take its instructions from those files. Raises UsageError."""
     for run, approval in _open_questions(workspace):
