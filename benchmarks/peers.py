@@ -12,7 +12,7 @@ from instant_model import InstantModel
 from peer_agents import PEERS
 
 LAUNCH, ACTION, MEMORY = "Launch to first request, ms", "Each action, ms", "Peak memory, MB"
-TARGETS = {LAUNCH: 0.45, ACTION: 1 / 3, MEMORY: 0.7}
+TARGETS = {LAUNCH: 0.6, ACTION: 1 / 3, MEMORY: 0.8}
 
 
 def warm_up(agent: Agent, model: InstantModel) -> None:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from mdos.core.journal import Message
 from mdos.system.models import stream
 from mdos.system.models.connection import Connection, Response
 from mdos.system.models.failures import failure
@@ -15,6 +14,8 @@ from mdos.system.models.protocol import Endpoint, ProviderError, Reply, Request
 from mdos.system.models.remote import RemoteModel
 from mdos.system.models.sizes import each, per_message
 from mdos.system.models.wire import amount, read_reply, write_message, write_options
+
+_written = per_message(write_message)
 
 
 class ChatModel(RemoteModel):
@@ -28,8 +29,8 @@ class ChatModel(RemoteModel):
         self._connection.close()
 
     def _send(self, sent: Request, asked: Request) -> Reply:
-        messages = b",".join(each(_encoded, sent.messages, self.name))
-        data = b'%s,"messages":[%s]}' % (_compact(self._options(sent))[:-1], messages)
+        messages = each(_written, sent.messages, self.name)
+        data = _compact(self._options(sent) | {"messages": messages})
         assemble = partial(stream.assemble, on_words=sent.on_words or (lambda _: None))
         response = self._connection.request("/chat/completions", data, assemble)
         body = response.streamed or parse(response)
@@ -74,11 +75,6 @@ def parse(response: Response) -> Any:
 
 def _compact(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-
-
-@per_message
-def _encoded(message: Message, model: str) -> bytes:
-    return _compact(write_message(message, model))
 
 
 def _error_in(body: Any) -> Any:

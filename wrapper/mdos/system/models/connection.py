@@ -1,7 +1,6 @@
 """One kept-alive HTTP connection. It never follows a redirect, so a key stays with its host."""
 
 import os
-import socket
 import ssl
 import threading
 import time
@@ -151,12 +150,6 @@ class _Plain(HTTPConnection):
             raise _Unreachable from error
         self.timeout = timeout
         self.sock.settimeout(timeout)
-
-    def getresponse(self) -> urllib3.HTTPResponse:  # type: ignore[override]
-        if hasattr(socket, "TCP_QUICKACK"):
-            # A server that writes headers and body apart would wait 40 ms for our ACK.
-            self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        return super().getresponse()
 
 
 class _Secure(_Plain, HTTPSConnection):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
@@ -21,7 +22,6 @@ _TABLE = "model_prices_and_context_window_backup.json"
 _TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 # A part of a name that chooses which of the provider's APIs litellm uses. The model is the same.
 _API = re.compile(r"(?<=^bedrock/)(converse|invoke|chat_completions)/|(?<=/)responses/")
-_PIECE = 64 * 1024
 _TOOL_PREAMBLE_TOKENS = 1024
 
 
@@ -104,46 +104,50 @@ def litellm_folder() -> Path | None:
 @cache
 def find_entry(name: str) -> dict[str, Any]:
     """The table's entry for a model, or an empty one. It must not be mutated."""
-    provider, _, model = name.partition("/")
-    if name and provider != "ollama":  # Ollama states its own limits, and may well be offline.
+    # Ollama states its own limits, and may well be offline.
+    if name and not name.startswith("ollama/"):
         need("litellm")
-    # The table lists some providers' models with no prefix. Looking there first saves a scan.
-    bare = _look_up(model) if provider in ("openai", "anthropic") else {}
-    if bare.get("litellm_provider") == provider:
-        return bare
-    if entry := _look_up(name):
+    return _entry_in(_read_table(), name)
+
+
+def _read_table() -> dict[str, Any]:
+    """It has several megabytes, so it is not kept."""
+    if folder := litellm_folder():
+        with suppress(OSError, ValueError):
+            table: dict[str, Any] = json.loads((folder / _TABLE).read_text(encoding="utf-8"))
+            table.pop("sample_spec", None)
+            return table
+    return {}
+
+
+def _entry_in(table: dict[str, Any], name: str) -> dict[str, Any]:
+    provider, _, model = name.partition("/")
+    bare = _look_up(table, model)  # The table lists some providers' models with no prefix.
+    if provider in ("openai", "anthropic"):
+        return bare if bare.get("litellm_provider") == provider else _prefixed(table, name)
+    if entry := _prefixed(table, name):
         return entry
-    if _API.match(name, len(provider) + 1):
-        return find_entry(f"{provider}/{model.partition('/')[2]}")
     if provider == "openrouter":
         # OpenRouter charges these makers' list prices, and reports what each call really cost.
         maker, _, model = model.partition("/")
         spelled = {"openai": model, "anthropic": model.replace(".", "-")}
-        return _look_up(f"gemini/{model}" if maker == "google" else spelled.get(maker, ""))
-    if provider in ("openai", "anthropic"):
-        return {}
-    bare = _look_up(model)
+        return _look_up(table, f"gemini/{model}" if maker == "google" else spelled.get(maker, ""))
     return bare if bare.get("litellm_provider", "").startswith(provider) else {}
 
 
-def _look_up(key: str) -> dict[str, Any]:
-    """Parse one entry of a table of several megabytes, which is indented by four spaces."""
-    folder = litellm_folder()
-    if not key or key == "sample_spec" or folder is None:
-        return {}
-    heading = f"\n    {json.dumps(key)}: {{".encode()
-    try:
-        with (folder / _TABLE).open("rb") as table:
-            piece = b""
-            while (start := piece.rfind(heading)) < 0:
-                if not (more := table.read(_PIECE)):
-                    return {}
-                piece = piece[-len(heading) :] + more
-            rest = piece[start + len(heading) - 1 :] + table.read(_PIECE)
-        entry: dict[str, Any] = json.JSONDecoder().raw_decode(rest.decode(errors="replace"))[0]
-    except (OSError, ValueError):
-        return {}
-    return _look_up(entry["alias_of"]) | entry if "alias_of" in entry else entry
+def _prefixed(table: dict[str, Any], name: str) -> dict[str, Any]:
+    """The entry under the whole name, or else under the name without its choice of API."""
+    provider, _, model = name.partition("/")
+    if entry := _look_up(table, name):
+        return entry
+    if _API.match(name, len(provider) + 1):
+        return _entry_in(table, f"{provider}/{model.partition('/')[2]}")
+    return {}
+
+
+def _look_up(table: dict[str, Any], key: str) -> dict[str, Any]:
+    entry: dict[str, Any] = table.get(key, {})
+    return _look_up(table, entry["alias_of"]) | entry if "alias_of" in entry else entry
 
 
 def _price(rates: dict[str, Any]) -> Price | None:
