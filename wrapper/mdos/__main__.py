@@ -2,9 +2,16 @@ import sys
 
 from mdos.core.plugins.loading import shortcut
 
-if quick := shortcut("".join(sys.argv[1:2])):  # A hook that runs around every tool can't wait.
-    quick(sys.argv[2:])
-else:
-    from mdos.cli.main import main
 
+def main() -> None:
+    # A hook that runs around every tool can't wait for the whole command line to load.
+    if quick := shortcut("".join(sys.argv[1:2])):
+        quick(sys.argv[2:])
+    else:
+        from mdos.cli.main import main as command_line
+
+        command_line()
+
+
+if __name__ == "__main__":
     main()

@@ -27,6 +27,7 @@ from mdos.core.journal import (
 from mdos.core.journal import events as ev
 from mdos.guards.effects.protected import Protected
 from mdos.guards.effects.refs import Refs, stashed
+from mdos.guards.effects.switches import is_in_another_worktree, without_switch
 from mdos.guards.effects.writes import Sorted, Writes
 from mdos.guards.ruling import Ruling
 from mdos.system.common import TEMPORARY, Workspace, announce, had_company, is_vouched, matches
@@ -318,8 +319,6 @@ class Project:
 
     def _completed(self, seen: Seen, uncertain: set[str]) -> Seen:
         if seen.refs[0].get("HEAD") != seen.refs[1].get("HEAD"):
-            from mdos.guards.effects.switches import without_switch
-
             seen.changes, switched = without_switch(self.root, self.store, seen.changes, seen.refs)
             self._later = switched + self._later
         files = (c.path for c in seen.changes if is_file(c.before) or is_file(c.after))
@@ -327,13 +326,7 @@ class Project:
         return seen
 
     def _is_in_another_worktree(self, path: str) -> bool:
-        """A submodule has a `.git` file too, which does not lead to a repository's `worktrees`."""
-        while path:
-            link = self.store.read(self.tracker.manifest.get(f"{path}/.git"))
-            if link and os.path.dirname(link.strip()).endswith(b"/worktrees"):
-                return True
-            path = path.rpartition("/")[0]
-        return False
+        return is_in_another_worktree(self.store, self.tracker.manifest, path)
 
     def follow_refs(self, changes: Iterable[Change]) -> None:
         """Read the refs again, if these changes may have moved any."""

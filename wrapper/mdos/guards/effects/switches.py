@@ -1,12 +1,22 @@
-"""Files that changed only because another branch or commit was checked out."""
+"""Changes that are nobody's work: a switch to another commit, and those in another worktree."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from mdos.core.journal import Change, is_file
+from mdos.core.journal import Change, Manifest, is_file
 from mdos.system.snapshots import Store, git
 from mdos.system.snapshots.index import is_version
+
+
+def is_in_another_worktree(store: Store, manifest: Manifest, path: str) -> bool:
+    """A submodule has a `.git` file too, which does not lead to a repository's `worktrees`."""
+    while path:
+        link = store.read(manifest.get(f"{path}/.git"))
+        if link and os.path.dirname(link.strip()).endswith(b"/worktrees"):
+            return True
+        path = path.rpartition("/")[0]
+    return False
 
 
 def without_switch(
