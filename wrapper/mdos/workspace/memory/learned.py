@@ -43,7 +43,7 @@ def reuse(
         text=task.text,
         path=task.path,
         title=task.title,
-        inputs=task.inputs or workflow.inputs,
+        inputs=tuple({held.name: held for held in workflow.inputs + task.inputs}.values()),
         checks=task.checks or workflow.checks,
         may_change=tuple(dict.fromkeys(workflow.may_change + task.may_change)),
     )
