@@ -15,6 +15,7 @@ from mdos.core.place import PlaceKind
 from mdos.core.plugins.loading import plugins
 from mdos.core.run import Run, assemble
 from mdos.core.team import Team, choose_team
+from mdos.guards.effects import undecided
 from mdos.system.common import UsageError, inside_worker, is_locked, locked, program
 from mdos.system.tools import in_place
 from mdos.workspace.config import load_keys, load_settings
@@ -70,6 +71,7 @@ def old_run(state: State, options: Options) -> Iterator[Run]:
 def unsaved_run(task: Playbook, team: Team, name: str = "") -> Iterator[Run]:
     """A run whose journal is only in memory. It is metered, but leaves no record."""
     options = team.options
+    undecided.require_none(options.workspace)
     first = intake.admit(name or runs.new_id(), task, {}, team)
     journal = Journal([*first, ev.Opened(team.model, budget_usd=options.budget_usd)])
     with closing(team), assemble(options, team, journal) as run:
