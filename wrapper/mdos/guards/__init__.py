@@ -10,7 +10,7 @@ from mdos.system.common.scrubber import MARKER, Scrubber
 from mdos.system.common.secret_values import assignments, is_env_file, secrets_of
 
 if TYPE_CHECKING:
-    from mdos.guards import budget, effects, stuck, verify
+    from mdos.guards import budget, stuck, verify
 else:
     __getattr__ = submodules(__name__)
 
@@ -22,7 +22,6 @@ __all__ = [
     "Untrusted",
     "assignments",
     "budget",
-    "effects",
     "is_env_file",
     "run_scrubber",
     "secrets_of",

@@ -20,7 +20,6 @@ from mdos.api import (
     Workspace,
     common,
     config,
-    guards,
     memory,
     playbooks,
 )
@@ -175,7 +174,7 @@ class Beat:
             with self._watching(path.stem, "read"):
                 workflow = playbooks.load_playbook(path)
                 if path.stem == "budget":
-                    guards.budget.read_caps(path, _refuse)
+                    self.runs.check_caps()
                 if schedule := read_schedule(workflow):
                     found.append((workflow, schedule))
         return found
@@ -276,7 +275,3 @@ def _unless_interrupted(state: State) -> State:
 
 def _busy() -> None:
     raise _Busy
-
-
-def _refuse(problem: UsageError) -> None:
-    raise problem

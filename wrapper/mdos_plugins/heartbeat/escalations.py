@@ -15,6 +15,7 @@ from tempfile import TemporaryFile
 from mdos.api import (
     History,
     MdosError,
+    Runs,
     State,
     UsageError,
     Workspace,
@@ -169,8 +170,7 @@ def deliver(workspace: Workspace, cwd: Path) -> str:
     with common.locked(folder(workspace) / "notify/sending.lock"):
         for key, item in memory.kept.load(path, _Unsent).items():
             try:
-                if command := config.load_settings(workspace).notify:
-                    guards.effects.require_decided_settings(workspace)
+                if command := Runs.at(workspace, cwd).settings().notify:
                     _notify(command, item.text, cwd)
                 sent = True
             except (MdosError, OSError) as error:

@@ -14,9 +14,11 @@ from mdos.core.place import Place
 from mdos.core.plugins.registry import Registered
 from mdos.core.run import Run
 from mdos.core.team import Team
-from mdos.guards.budget import FREE, Allowance
-from mdos.system.common import Workspace
+from mdos.guards.budget import FREE, Allowance, read_caps
+from mdos.guards.effects import require_decided_settings
+from mdos.system.common import UsageError, Workspace
 from mdos.system.models import Model
+from mdos.workspace.config import Settings, load_settings
 
 if TYPE_CHECKING:
     from mdos.core.plugins.run import PluginRun
@@ -55,6 +57,18 @@ class Runs:
     def team(self) -> Team:
         """Who would work on a new run, with the `settings`. Close it once it has opened a model."""
         return opening.configure(self.options)
+
+    def settings(self) -> Settings:
+        """To act on outside a run. Raises UsageError while a change to them awaits a person."""
+        require_decided_settings(self.workspace)
+        return load_settings(self.workspace)
+
+    def check_caps(self) -> None:
+        """Raise UsageError for a mistake in budget.md, of which a run would only warn."""
+        mistakes: list[UsageError] = []
+        read_caps(self.workspace.workflows / "budget.md", mistakes.append)
+        if mistakes:
+            raise mistakes[0]
 
     def amend(self, task: Playbook, checks: Sequence[str], may_change: Sequence[str]) -> Playbook:
         """The task with its --check and --may-change flags, as whoever called mdos gave them."""
