@@ -10,7 +10,9 @@ from mdos.core.journal import OUTSIDE, Action, Change, Manifest, Outcome, Playbo
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.core.run import Run
+from mdos.guards.effects import Seen
 from mdos.system.common import Workspace
+from mdos.system.snapshots import applied, backwards
 
 if TYPE_CHECKING:
     from mdos.core.plugins.run import PluginRun
@@ -71,6 +73,26 @@ def hold(run: Run) -> ev.ActionStarted:
     """
     key = f"{OUTSIDE}{len(run.journal.events)}"
     return ev.ActionStarted(Action(key, OUTSIDE, OUTSIDE, {"refs": run.project.refs}))
+
+
+def adopt_recorded(
+    run: Run, changes: Sequence[Change], uncertain: tuple[str, ...], moved: Sequence[Change]
+) -> None:
+    """Record a host's work as its hooks saw it. Whatever else has changed is someone else's.
+
+    `changes` are in order, and `moved` are the git refs that moved with them.
+    """
+    if run.state.footprint.open_action and not run.state.is_held:
+        run.gate.recover()
+    run.project.look()
+    refs = run.project.refs
+    seen = Seen(list(changes), uncertain=uncertain, refs=(applied(refs, backwards(moved)), refs))
+    if not run.state.is_held:
+        run.emit(hold(run))
+    action = run.state.footprint.open_action
+    assert action
+    run.gate._accept_outside(action, seen)
+    run.gate.recover()
 
 
 def adopt(
