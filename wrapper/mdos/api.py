@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from mdos.core.team import Team
     from mdos.guards import Ruling
     from mdos.guards.budget import Allowance, Loan
+    from mdos.guards.effects.switches import is_in_another_worktree, without_switch
     from mdos.guards.verify import rules as verdicts
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
     from mdos.system.common import (
@@ -133,6 +134,8 @@ _HOMES = {
     "write_atomic": "mdos.system.common:write_atomic",
     "as_data": "mdos.system.prompts:as_data",
     "render": "mdos.system.prompts:render",
+    "is_in_another_worktree": "mdos.guards.effects.switches:is_in_another_worktree",
+    "without_switch": "mdos.guards.effects.switches:without_switch",
     # Libraries, which start and steer no run
     "bash": "mdos.system.shell.bash",
     "checklists": "mdos.workspace.playbooks.mission",
@@ -222,6 +225,7 @@ __all__ = [
     "fold",
     "git",
     "guards",
+    "is_in_another_worktree",
     "journal",
     "markdown",
     "memory",
@@ -241,6 +245,7 @@ __all__ = [
     "tools",
     "verdicts",
     "views",
+    "without_switch",
     "wording",
     "write_atomic",
 ]

@@ -23,7 +23,9 @@ Kind = Literal[
     "function",
     "on",
 ]
-Moment = Literal["command", "caller", "lookup", "start", "preview", "summary", "lint"]
+Moment = Literal[
+    "command", "caller", "lookup", "start", "held", "preview", "summary", "lint", "doctor"
+]
 
 ANY_AGENT = "*"
 """An agent of this name takes each `--worker` that names no other."""

@@ -196,6 +196,12 @@ class PluginRun:
         """Take these changes as the work of the run's one step."""
         adopt.adopt(self._run, changes, summary=summary, before=before)
 
+    def adopt_recorded(
+        self, changes: Sequence[Change], uncertain: Iterable[str], moved: Sequence[Change]
+    ) -> None:
+        """Take just these changes, and the refs that they `moved`, as work done outside."""
+        adopt.adopt_recorded(self._run, changes, tuple(uncertain), moved)
+
     def plan(self, given: Mapping[str, Any]) -> list[ev.Event]:
         """The events that set a plan, given as to the `plan` tool. Raises Refused."""
         from mdos.core.plan import plan
