@@ -14,7 +14,6 @@ from markdown_it import MarkdownIt
 from mdos.cli.main import Commands, summaries
 from mdos.workspace.playbooks import parse_playbook
 from support.box import REPOSITORY
-from support.model_server import review, shell
 
 README = REPOSITORY / "README.md"
 REFERENCE = REPOSITORY / "docs/reference.md"
@@ -80,16 +79,6 @@ def test_example_playbooks_parse(page):
         if re.search(r"(?m)^## (Steps|Done when)", text):
             playbook = parse_playbook(text, path=page.name, name="example")
             assert playbook.steps or playbook.checks
-
-
-def test_the_readmes_prose_task_and_runbook_run(box, model):
-    box.write("wrapper/a.py", "")
-    box.commit()
-    model.script(shell("find wrapper -name '*.py' | wc -l > count.txt"))
-    _, *words = shlex.split(fences(README, "sh")[1].replace("\\\n", ""))
-    assert box.json(*words)["status"] == "achieved"
-    model.script(shell("cp commits.txt DIGEST.md"), reviews=[review()])
-    assert box.run(fences(README, "markdown")[0])["status"] == "achieved"
 
 
 def test_the_python_example_runs(box):

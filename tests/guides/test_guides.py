@@ -15,8 +15,6 @@ GUIDES = [page for page in PAGES if any(fence.info == "console" for fence in fen
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
 def test_the_page_prints_what_it_shows(page, box, model):
     scene = Path(__file__).with_name(f"{page.stem.replace('-', '_')}.py")
-    if not scene.exists():
-        pytest.skip(f"{page.name} has no scene")
     runpy.run_path(str(scene))["prepare"](box, model)
     assert follow(page, box) == []
     assert model.replies == []

@@ -19,7 +19,7 @@ def test_the_watch_recipe_in_the_docs(box, beats, model):
     page = (REPOSITORY / "docs/unattended.md").read_text().partition("## Recipe: watch a feed")[2]
     feed = HttpServer()
     page = page.replace("localhost:8000", f"localhost:{feed.port}")
-    box.write("WORKFLOWS/watch-feed.md", re.search(r"(?s)````markdown\n(.*?)````", page)[1])
+    box.write("WORKFLOWS/watch-feed.md", re.search(r"(?s)````markdown[^\n]*\n(.*?)````", page)[1])
     box.write("TOOLS.md", "---\n" + re.search(r"(?s)```yaml\n(.*?)```", page)[1] + "---\n")
     try:
         feed.routes["/feed.xml"] = Answer(b"<feed>one</feed>")
