@@ -64,21 +64,9 @@ def test_one_slip_is_reported_once(box):
     assert (Path(finding["path"]).name, finding["line"]) == ("base.md", 4)
 
 
-RULE = "\n## Rules\n| Command | Decision | Why |\n|---|---|---|\n| `git push` | deny | |\n"
-
-
 @pytest.mark.parametrize(
     ("name", "text", "said"),
     [
-        ("WORKFLOWS/budget.md", "Never spend over $1.", "per_run_usd"),
-        ("WORKFLOWS/budget.md", "## Steps\n1. Stop after 20 minutes.", "max_minutes"),
-        ("WORKFLOWS/budget.md", "---\nper_run_usd: 1\n---\nNever spend over $1.", None),
-        ("TOOLS.md", "- Never run `git push`.", "`deny`"),
-        ("TOOLS.md", f"- Never run `git push`.\n{RULE}", None),
-        ("TOOLS.md", "- Ask before deploying.", "`ask`"),
-        ("TOOLS.md", "- Spend at most 2 dollars a run.", "budget.md"),
-        ("TOOLS.md", "- Don't edit the migrations.", "`protect`"),
-        ("TOOLS.md", "- Never leave a TODO. Keep lines under 100 columns.", None),
         ("SOUL.md", "```sh check\ntrue\n```", "verify.md"),
         ("WORKFLOWS/prompts/reveiw.md", "Be strict.", "`review`"),
         ("WORKFLOWS/prompts/review.md", "Be strict.", "where its text should go"),

@@ -152,7 +152,6 @@ def test_lint(workspace):
         ("TOOLS.md", 2, "error"),
         ("other.md", 2, "error"),
         ("task.md", 2, "warning"),
-        ("task.md", 5, "warning"),
         ("task.md", 9, "error"),
         ("task.md", 12, "warning"),
         ("task.md", 14, "warning"),

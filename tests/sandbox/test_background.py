@@ -76,7 +76,7 @@ def test_servers_are_reached_by_commands_checks_and_each_other(box, model, back_
     assert result["status"] == "achieved", (result["message"], results(model))
     assert "$TMPDIR/background-1.log" in started and "served served plainly" in answer
     assert '"GET / HTTP/1.1" 200' in log
-    assert "step 1 done" in box.sh("cat memory/*") and "Put back" not in box.read(result["receipt"])
+    assert "achieved" in box.sh("cat memory/*") and "Put back" not in box.read(result["receipt"])
     assert not processes(str(front)) and not processes(str(back))
 
 

@@ -12,13 +12,17 @@ from mdos.cli import reading
 from mdos.cli.common import Cli, command
 from mdos.core import intake
 from mdos.core.plugins.loading import plugins
+from mdos.core.toolbox import check_tools
 from mdos.guards.budget import read_caps
 from mdos.system.common import UsageError
 from mdos.system.common.phrases import count, visible
+from mdos.workspace.config import load_settings
 from mdos.workspace.memory.lint import lint_skills
 from mdos.workspace.playbooks import (
+    MOMENTS,
     NOT_RUNBOOKS,
     carryover,
+    load_moment,
     load_playbook,
     load_task,
     load_verify,
@@ -41,6 +45,8 @@ def lint(cli: Cli, paths: tuple[Path, ...], mission: bool) -> int:
     files = files_to_lint(cli.workspace, paths, cli.project)
     for path in _sound(files, findings):
         findings += _lint_operations(cli, path, mission)
+    if cli.workspace.tools.resolve() in {path.resolve() for path in files}:
+        findings += _lint_tools(cli)
     findings = once_each(findings)
     readings = dict(
         _reading(cli, path, path in paths, mission) for path in _runnable(cli, files, findings)
@@ -67,7 +73,7 @@ def _runnable(cli: Cli, files: list[Path], findings: list[Finding]) -> list[Path
 
 
 def _own_part(cli: Cli, path: Path) -> str:
-    """`verify` or `budget`, if the file is the workspace's of that name."""
+    """The file's name, if it is one of the workspace's that are part of every run."""
     own = {(cli.workspace.workflows / f"{n}.md").resolve(): n for n in NOT_RUNBOOKS}
     return own.get(path.resolve(), "")
 
@@ -85,13 +91,25 @@ def _reading(cli: Cli, path: Path, in_full: bool, mission: bool) -> tuple[str, d
     return f"{path}: {brief}", {"path": str(path), "summary": brief}
 
 
+def _lint_tools(cli: Cli) -> list[Finding]:
+    try:
+        check_tools(cli.workspace, load_settings(cli.workspace))
+    except UsageError as error:
+        path = error.path or str(cli.workspace.tools)
+        return [Finding(path, error.line, "error", error.problem, error.fix)]
+    return []
+
+
 def _lint_operations(cli: Cli, path: Path, mission: bool) -> list[Finding]:
     warnings: list[UsageError] = []
     try:
-        if _own_part(cli, path) == "verify":
-            load_verify(cli.workspace)
-        elif _own_part(cli, path) == "budget":
+        part = _own_part(cli, path)
+        if part == "budget":
             read_caps(path, warnings.append)
+        if part == "verify":
+            load_verify(cli.workspace)
+        elif part in MOMENTS:
+            warnings += carryover.lost(load_moment(cli.workspace, part, warnings.append))
         else:
             playbook = load_playbook(path, mission=mission)
             runs = cli.runs()

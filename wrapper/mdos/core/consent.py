@@ -95,7 +95,10 @@ class Consent:
     def _models_hand(self, action: Action) -> str:
         """Why a block's standing needs would here serve a model, if they would."""
         state = self.journal.state
-        if state.model_chose_inputs and state.playbook.inputs:
+        if (aside := action.aside) and aside.chosen:
+            values = (f"{name}={one_line(aside.variables[name], 200)}" for name in aside.chosen)
+            return f", with inputs that a model chose: {', '.join(values)}"
+        if not aside and state.model_chose_inputs and state.playbook.inputs:
             return ", with inputs that a model chose"
         by_parents = stores.MODEL_CHANGED.get(state.playbook) or []
         if not (changed := {*state.footprint.by_model, *by_parents}):

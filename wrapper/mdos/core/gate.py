@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from mdos.cli.views.wording import kept_commit
 from mdos.core.consent import Consent
@@ -49,6 +49,13 @@ if TYPE_CHECKING:
 
 _TOO_LARGE = Store("too_large", list[str], per_attempt=True)
 """The files that an action was kept from writing, since they are over `snapshot_limit`."""
+
+
+@runtime_checkable
+class Compound(Protocol):
+    """A tool whose call is several actions, each of which comes to the gate by itself."""
+
+    def perform(self, action: Action) -> Outcome: ...
 
 
 @dataclass
@@ -139,6 +146,8 @@ class Gate:
             self.losses.settle()
         self.project.notice_drift()
         tool = tool or self.registry[action.tool]
+        if isinstance(tool, Compound):
+            return tool.perform(action)
         try:
             ruling = self.consent.obtain(action, tool.rule(action))
             self._ask_about_too_large(action)
@@ -245,8 +254,8 @@ class Gate:
             outcome = _saying(outcome, note.whole)
             outcome = replace(outcome, rolled_back=tuple(report.files or report.paths))
             outcome = replace(outcome, exit=outcome.exit or 1) if result else outcome
-        if action.actor == "script" and outcome.ok:
-            outcome = self._pass_on_variables(outcome, events)
+        if action.is_script and outcome.ok:
+            outcome = self._pass_on_variables(action, outcome, events)
         return self._finish(action, ruling, outcome, seen, events, cut=result is None, ask=ask)
 
     def _why_refused(self, refused: dict[str, tuple[int, int]]) -> str:
@@ -316,11 +325,15 @@ class Gate:
         outcome = _with_changes(Outcome(0, touched=self.project.rewritten()), seen, secured.made)
         self.journal.emit(*events, ev.ActionFinished(outcome))
 
-    def _pass_on_variables(self, outcome: Outcome, events: list[ev.Event]) -> Outcome:
+    def _pass_on_variables(
+        self, action: Action, outcome: Outcome, events: list[ev.Event]
+    ) -> Outcome:
         try:
             values = self.shell.appended_variables()
         except Refused as problem:
             return replace(outcome, exit=1, output=f"{outcome.output}\n{problem}".lstrip())
+        if action.aside:
+            return replace(outcome, variables=values)
         events += [ev.VarsSet(values)] if values else []
         return outcome
 

@@ -1,6 +1,5 @@
 """Intake: everything that can be refused before a run exists, with no model call."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.core.plugins.loading import plugins
 from mdos.core.team import Team
+from mdos.core.toolbox import check_tools
 from mdos.system.common import UsageError
 from mdos.workspace.markdown import suggest
 from mdos.workspace.memory import reuse
@@ -17,6 +17,7 @@ from mdos.workspace.playbooks import (
     VERIFY_OPERATIONS,
     as_notice,
     carryover,
+    load_moment,
     load_verify,
     operations_of,
     resolve_inputs,
@@ -25,7 +26,6 @@ from mdos.workspace.playbooks import (
 from mdos.workspace.skills import skill_text
 
 MOST_ATTEMPTS = 99
-_RESEARCH = {"research", "investigate", "compare", "survey", "sources", "cite"}
 
 
 def amend(task: Playbook, checks: Sequence[str], may_change: Sequence[str]) -> Playbook:
@@ -43,14 +43,22 @@ def admit(
     options, notes = team.options, list[ev.Event]()
     if reusing and not options.parent:
         task, notes = reuse(options.workspace, task, given)
-    values = resolve_inputs(task, given) | dict(options.variables)
+    values = check(task, given, team) | dict(options.variables)
+    first = started(run_id, task, load_verify(options.workspace), options)
+    return [first, first_plan(task), ev.VarsSet(values), *notes, *notices(task)]
+
+
+def check(task: Playbook, given: Mapping[str, str], team: Team) -> dict[str, str]:
+    """The values of the task's inputs. Raises UsageError if it names anything that is missing."""
+    options = team.options
+    values = resolve_inputs(task, given)
     check_operations(task)
     check_folders(task, options.project)
+    check_tools(options.workspace, team.settings, stores.TOOLS.get(task) or ())
     called(task, options)
     for skill in task.skills:
         skill_text(options.workspace, team.settings, skill)
-    first = started(run_id, task, load_verify(options.workspace), options)
-    return [first, first_plan(task), ev.VarsSet(values), *notes, *notices(task)]
+    return values
 
 
 def started(run_id: str, task: Playbook, verify: Playbook, options: Options) -> ev.Started:
@@ -89,6 +97,9 @@ def require_models(task: Playbook, team: Team) -> None:
     steps = [step for playbook in playbooks for step in playbook.steps + playbook.after]
     prose = not all(playbook.steps for playbook in playbooks)
     if prose or any(not step.scripted and not step.of("when") for step in steps):
+        may_be_routed = load_moment(team.options.workspace, "intake").steps and not task.steps
+        if may_be_routed and not team.is_ready():
+            return  # Its workflow may need no model.
         team.require()
         if not team.is_outside:
             team.reviewers()
@@ -135,9 +146,7 @@ def check_operations(playbook: Playbook) -> None:
 def _kind(task: Playbook) -> str:
     if task.steps:
         return "workflow"
-    if task.skills:
-        return "skill"
-    return "research" if _RESEARCH & set(re.findall(r"\w+", task.brief.lower())) else "code edit"
+    return "skill" if task.skills else "prose"
 
 
 def _risk(task: Playbook, steps: Sequence[Step]) -> str:

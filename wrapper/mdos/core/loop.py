@@ -7,14 +7,15 @@ So resuming a run is calling `drive` again. A run passes through:
 3. `_judge`: `verdict/` gathers the evidence, and `guards.verify.rules.decide` gives the verdict.
 4. The After steps, or `wind_up` for those that follow a failure.
 5. `persist.end`.
+
+`moments` runs the person's own scripts: before an agent works, at a cap and after a verdict.
 """
 
 from collections.abc import Callable
 from functools import partial
 
-from mdos.core import attempts, execute, observe
+from mdos.core import attempts, execute, moments, observe
 from mdos.core.adopt import Adopter
-from mdos.core.agents import offers
 from mdos.core.agents.base import BaseAgent
 from mdos.core.agents.brief import Brief
 from mdos.core.agents.choose import agent_of
@@ -44,6 +45,14 @@ Work = Callable[[Run], ev.Judged]
 
 def drive(run: Run, work: Work | None = None) -> ev.Ended:
     """Work until the run has a verdict or must stop, and say how it ended."""
+    ended = moments.HELD_ENDING.get(run.state) or _work_to_ending(run, work)
+    # A parent speaks for its children, and work from elsewhere may have written the runbooks.
+    if run.options.parent or run.options.place.copy or work or run.state.only_judges:
+        return ended
+    return _ending(run, partial(moments.after_ending, ended=ended))
+
+
+def _work_to_ending(run: Run, work: Work | None) -> ev.Ended:
     ended = None
     if not run.state.progress.is_winding_up:
         ended = _ending(run, work or (_judge_adopted if run.state.only_judges else _do_steps))
@@ -125,6 +134,8 @@ def _may_repair(run: Run) -> bool:
 
 def _hand_over(run: Run, failure: str = "") -> None:
     """Give the step to the agent, once its checks have been seen without the agent's work."""
+    if moments.before_agent(run):
+        return  # The task now has a workflow's steps.
     observe.take_baseline(run)
     inquiry.note_installed(run)
     agent = agent_of(run)
@@ -149,7 +160,6 @@ def _check_claim(run: Run) -> None:
 def _judge(run: Run) -> None:
     """Reach the verdict, unless a failed check or the reviewer sends the last model step back."""
     state = run.state
-    offers.before_the_verdict(run)
     evidence = inquiry.gather(run)
     failed = rules.failures(state)
     missing = [f"The output {output} must exist." for output in evidence.missing]

@@ -21,11 +21,9 @@ class Views:
 
     def __call__(self, event: ev.Event, state: State) -> None:
         match event:
-            case ev.StepFinished():
-                how = state.step_status(event.index)
-                self._log(f"step {event.index + 1} {how}: {state.steps[event.index].title}")
-            case ev.Restarted():
-                self._log(f"an attempt failed, and its steps were undone: {objective(state)}")
+            case ev.Decided():
+                answer = "approved" if event.allowed else "denied"
+                self._log(f"{answer}: {one_line(event.approval.subject, 160)}")
             case ev.Ended():
                 self._log(f"{verdict(state)}: {objective(state)} ({one_line(event.message, 160)})")
                 self._write_all(state)

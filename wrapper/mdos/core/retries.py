@@ -29,6 +29,7 @@ def persevere(run: Run, action: Action, pace: Pace, perform: Callable[[], Outcom
             break
         pause = min(FIRST_PAUSE * 2 ** min(done, 10), LONGEST_PAUSE)
         time.sleep(pause if done < pace.retry else min(pause, left))
-        run.meter.check()
+        if not action.aside:  # It may be running because a cap is reached.
+            run.meter.check()
         run.emit(ev.Repeated(action.key))
     return outcome

@@ -56,6 +56,9 @@ def read_caps(path: Path, warn: Warn) -> Caps:
         key, line = re.sub(r"[- ]", "_", written.lower()), front.lines.get(written, 0)
         if key == "prices":
             found[key] = _prices(value, path, line, warn)
+        elif key == "budget":
+            said = "`budget` does nothing in this file"
+            warn(UsageError(said, path=path, line=line, fix="set `per_run_usd`"))
         elif key in LIMITS and (limit := _limit(key, value)) is not None:
             found[key] = limit
         elif key in LIMITS:
@@ -106,11 +109,7 @@ def _operations(text: str, path: Path, warn: Warn) -> dict[str, int]:
         warn(problem)
         return {}
     found = {}
-    for block in (block for step in playbook.all_steps for block in step.blocks):
-        if block.kind != "agent":
-            fix = "put it in a workflow, or a check in verify.md"
-            warn(UsageError("this block never runs", path=path, line=block.line, fix=fix))
-            continue
+    for block in (block for step in playbook.all_steps for block in step.of("agent")):
         for line, row in enumerate(block.text.splitlines(), block.line + 1):
             name, _, argument = " ".join(row.partition("#")[0].split()).partition(" ")
             if name in _OPERATIONS and (given := re.fullmatch(_OPERATIONS[name][0], argument)):

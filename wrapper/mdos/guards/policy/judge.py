@@ -63,11 +63,10 @@ class Policy:
     def judge(self, action: Action) -> Ruling:
         """The ruling on a shell action. Nothing of it is run."""
         text = action.arguments["command"]
-        by_model = action.actor not in ("script", "check")
+        by_model = action.actor not in ("script", "check") and not action.aside
         by_model |= action.arguments.get("author") == "model"
-        script = Reader(str(self.fence.project), self.variables(), action.actor == "script").read(
-            text
-        )
+        variables = action.aside.variables if action.aside else self.variables()
+        script = Reader(str(self.fence.project), variables, action.is_script).read(text)
         own = cache(lambda: self._take_backs(script))
         judged = []
         for command in dict.fromkeys(script.commands):
@@ -184,7 +183,7 @@ def _by_rule(rule: Rule, verb: str) -> str:
 def _never_runs(action: Action) -> bool:
     """A block that bash itself can't parse is refused whole, with bash's own message."""
     text = action.arguments["command"]
-    is_block = action.actor in ("script", "check", "probe")
+    is_block = action.is_script or action.actor in ("check", "probe")
     return is_block and not bash.understood(text) and bool(bash.syntax_error(bash.encode(text)))
 
 

@@ -49,7 +49,7 @@ class Shell:
         return ruling
 
     def run(self, action: Action, grants: Grants) -> Finished:
-        if action.actor != "model":
+        if action.actor != "model" or action.aside:
             return self._run_block(action, grants)
         variables, hints = dict(self.journal.state.variables), self.background.news(action)
         if action.in_background:
@@ -75,8 +75,8 @@ class Shell:
 
     def _run_block(self, action: Action, grants: Grants) -> Finished:
         command, state = action.arguments["command"], self.journal.state
-        variables = dict(state.variables) | self._own
-        if action.actor == "script":
+        variables = (action.aside.variables if action.aside else state.variables) | self._own
+        if action.is_script:
             text = script.prepare(command, "run")
             self._vars.unlink(missing_ok=True)
             variables["MDOS_VARS"] = str(self._vars)

@@ -16,6 +16,7 @@ from mdos.workspace.playbooks.operations import (
     operations_of,
 )
 from mdos.workspace.playbooks.parse import NOT_RUNBOOKS, load_playbook, parse_playbook
+from mdos.workspace.playbooks.runbooks import MOMENTS, load_moment, load_tool
 from mdos.workspace.playbooks.tasks import (
     find_workflow,
     instruction,
@@ -35,6 +36,7 @@ else:
 
 __all__ = [
     "BY_MODEL",
+    "MOMENTS",
     "NOT_RUNBOOKS",
     "VERIFY_OPERATIONS",
     "as_notice",
@@ -44,8 +46,10 @@ __all__ = [
     "instruction",
     "is_shell",
     "lint",
+    "load_moment",
     "load_playbook",
     "load_task",
+    "load_tool",
     "load_verify",
     "merge",
     "mission",

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Literal
 from warnings import catch_warnings
 
-from mdos.core.journal import Block, Step
+from mdos.core.journal import Block
 from mdos.system.common import UsageError, Workspace, find_project, user_config
 from mdos.workspace.config import doubts_about, prompt_paths, read_tools
 from mdos.workspace.markdown import Document, Node, Warn, read_text, split_front_matter
 from mdos.workspace.playbooks.blocks import is_python
 from mdos.workspace.playbooks.mission import read_mission
 from mdos.workspace.playbooks.parse import parse_playbook
-from mdos.workspace.playbooks.prose_rules import idle_blocks, idle_in_budget, unenforced
 from mdos.workspace.playbooks.tasks import load_task, workflow_paths
 
 Level = Literal["error", "warning"]
@@ -26,12 +25,6 @@ _FILE_NAME = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*|[\w./-]+/|README|LICENSE|Makef
 _SCRIPT = re.compile(r"\./[^.]*[^./]|.*/.*\.(sh|bash|py|rb|pl|js)")
 _TYPOGRAPHY = re.compile(r" [\u2018\u201c]| [\u2013\u2014]\w")
 _PROMPT = re.compile(r"(?:\s*+#.*\n)*+\s*+\$ ")
-_SIGN_OFF = re.compile(
-    r"\bsign(s|ed)?[- ]?off\b|\b(get|obtain|await|wait for|ask for|needs?|requires?)\b.{0,40}"
-    r"\b(approval|confirmation|go-ahead|permission)\b|\b(ask|wait for)\b.{1,40}\bto "
-    r"(approve|confirm)\b|\bconfirm with\b|\bmust approve\b",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -89,16 +82,16 @@ def _lint(workspace: Workspace, path: Path, mission: bool) -> list[Finding]:
     errors: list[UsageError] = []
     try:
         if path.name == workspace.tools.name:
-            warnings += unenforced(path, read_tools(path, warnings.append)["rules"])
+            read_tools(path, warnings.append)
+            warnings += _idle_blocks(path)
         elif path.name == workspace.soul.name:
-            warnings += idle_blocks(path)
+            warnings += _idle_blocks(path)
         elif _is_prompt(path):
             warnings += doubts_about(path)
         elif path.name == "SKILL.md":
             warnings += split_front_matter(read_text(path), path, lenient=True).problems
         else:
             _lint_playbook(workspace, path, warnings.append, errors.append, mission)
-            warnings += idle_in_budget(path) if path.name == "budget.md" else ()
     except UsageError as error:
         errors.append(error)
     levels: dict[Level, list[UsageError]] = {"error": errors, "warning": warnings}
@@ -147,22 +140,17 @@ def _lint_playbook(workspace: Workspace, path: Path, warn: Warn, fail: Warn, mis
             fenced = bool(re.search("```|~~~", rows[block.line - 1]))
             for problem in _syntax_errors(block, fenced):
                 fail(problem)
-    for index, step in enumerate(steps):
-        if _SIGN_OFF.search(step.text) and not _confirmed(steps[max(index - 1, 0) : index + 2]):
-            fix = "add a ```confirm block to the step"
-            warn(
-                UsageError("nothing makes this sign-off wait for a person", line=step.line, fix=fix)
-            )
-    if not _confirmed(steps) and (prose := _SIGN_OFF.search("\n".join(playbook.criteria))):
-        line = next((n for n, row in enumerate(rows, 1) if prose[0] in row), 0)
-        fix = "add a step with a ```confirm block"
-        warn(UsageError("a model would judge this sign-off", line=line, fix=fix))
     if playbook.workflow or not playbook.extra:
         load_task(os.path.abspath(path), workspace)
 
 
-def _confirmed(steps: Sequence[Step]) -> bool:
-    return any(step.of("confirm") for step in steps)
+def _idle_blocks(path: Path) -> Iterator[UsageError]:
+    """In a file that is only ever read to a model."""
+    front = split_front_matter(read_text(path), path, lenient=True)
+    for fence in Document(front.body, path, front.body_line, lenient=True).fences.values():
+        if re.match(r"(?i)\w+ +(?:run|check|when)\b|confirm$|agent$", fence.info):
+            fix = "put it in a workflow, or a check in verify.md"
+            yield fence.error("this block never runs", fix)
 
 
 def _is_file_name(command: str) -> bool:

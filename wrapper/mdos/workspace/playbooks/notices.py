@@ -6,7 +6,7 @@ from pathlib import Path
 from mdos.system.common import UsageError
 from mdos.system.common.phrases import first
 from mdos.workspace.markdown import Document, FrontMatter, plain
-from mdos.workspace.playbooks.procedure import Series
+from mdos.workspace.playbooks.procedure import Series, explicit_form
 from mdos.workspace.playbooks.sections import PROSE, STEPS, Section, unnumbered_steps
 
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\b|\$\{\{ *(?:github|inputs)\.|(?<!\S)!`(?=\w)")
@@ -45,7 +45,7 @@ def guessed_steps(sections: list[Section]) -> list[UsageError]:
     problem = f"with no Steps heading, the steps are taken to be {names}, all done in turn"
     if others := _background_headings(sections):
         problem += f", and what is under {', '.join(first(others, 6))} is only background"
-    return [guessed[0].nodes[0].error(problem, "put `## Steps` above what is to be followed")]
+    return [guessed[0].nodes[0].error(problem, explicit_form())]
 
 
 def _background_headings(sections: list[Section]) -> list[str]:
@@ -83,13 +83,12 @@ def unfollowed(
     if unread:
         names = " and ".join(first([series.name for series in unread], 4))
         problem = f"a model is shown {names} only as background, and may skip any of it"
-        fix = "put `## Steps` above what is to be followed"
-        found.append(unread[0].starts[0].error(problem, fix))
+        found.append(unread[0].starts[0].error(problem, explicit_form()))
     if extra := [node for section in steps for node in unnumbered_steps(section)]:
         names = " and ".join(first([f"“{plain(node.text)}”" for node in extra], 4))
         problem = f"the steps include {names}, without a number"
         found.append(extra[0].error(problem, "put `## Notes` above what is only background"))
     if is_workflow and not steps:
         problem = "this workflow has no steps, so a model plans it"
-        found.append(document.error(0, problem, "to fix its order, list them under `## Steps`"))
+        found.append(document.error(0, problem, explicit_form()))
     return found

@@ -8,13 +8,15 @@ from mdos.system.common import UsageError, Workspace
 from mdos.workspace.markdown import suggest
 from mdos.workspace.playbooks.parse import load_playbook
 
-# In order, with the words that each may take. All but the last are done for every run.
+# With the words that each may take. Those up to `old_code` are always done, the rest only if named.
 VERIFY_OPERATIONS: dict[str, tuple[str, ...] | None] = {
     **dict.fromkeys(("checks", "outputs", "claims"), ()),
     "pins": None,
     **dict.fromkeys(("steps", "test", "old_tests", "old_code"), ()),
     "review": ("always",),
+    "examine": (),
     "damage": (),
+    "require": ("proof",),
 }
 
 

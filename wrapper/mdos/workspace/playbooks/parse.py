@@ -41,7 +41,8 @@ if TYPE_CHECKING:
 
 MAX_CHARACTERS = 256 * 1024
 MAX_LINES = 10_000
-NOT_RUNBOOKS = ("budget", "verify")  # They configure every run, and are not run themselves.
+NOT_RUNBOOKS = ("intake", "budget", "verify", "examine", "persist")
+"""They are part of every run, and are not run themselves."""
 
 _CAPS = (
     "per_run_usd",
@@ -86,11 +87,11 @@ def parse_playbook(
         problem = f"a playbook's limit is {MAX_CHARACTERS // 1024} KB and {MAX_LINES} lines"
         fix = "move long material to a file of its own, and refer to it by name"
         raise UsageError(problem, path=path or name, fix=fix)
-    # A malformed cap falls back to its default, so it must not stop budget.md from loading.
-    budget = name.lower() == "budget"
-    front = split_front_matter(text, path or name, lenient=budget)
+    # A malformed cap falls back to its default, so it must not stop its file from loading.
+    has_caps = name.lower() in ("budget", "examine")
+    front = split_front_matter(text, path or name, lenient=has_caps)
     inert: list[str] = []
-    values = typed(front, "playbook", warn, _CAPS if budget else (), inert)
+    values = typed(front, "playbook", warn, _CAPS if has_caps else (), inert)
     if values.get("tools") and all(name[:1].isupper() for name in values["tools"]):
         del values["tools"]  # Another agent's, such as `Read, Bash`, which would leave none.
         inert.append("tools")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from mdos.system.common import program
 from mdos.workspace.markdown import LABEL, Node, plain, words_of
 
 BACKGROUND = (
@@ -65,6 +66,12 @@ class Series:
         return any(re.fullmatch(names, words_of(heading.text)) for heading in headings)
 
 
+def explicit_form() -> str:
+    """What to do about a page whose steps can only be guessed."""
+    rewrite = f"`{program()} run adopt -i file=PATH`"
+    return f"put `## Steps` above what is to be followed, or have the page rewritten by {rewrite}"
+
+
 def only_names_steps(node: Node) -> bool:
     """Whether a heading such as "Procedure" says nothing once its steps are taken out."""
     words = words_of(node.text) if node.kind == "heading" and node.level > 1 else ""
@@ -94,7 +101,7 @@ def choose(candidates: list[Series]) -> list[Series]:
     stages = {words_of(series.above[-1].text) for series in best if series.above}
     if len(best) > max(1, len(stages.intersection(_STAGES))):
         names = [series.name for series in best[:6]] + ["others"] * (len(best) > 6)
-        fix = "put `## Steps` above each that is to be followed"
+        fix = explicit_form()
         if any("[ ] " in node.row for series in best for node in series.nodes):
             fix += ", or run the file with `--mission` if its boxes are the work"
         raise best[0].starts[0].error(f"the steps could be {', or '.join(names)}", fix)
