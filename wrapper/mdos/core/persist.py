@@ -1,8 +1,9 @@
 """Persist: the files that show a run, rewritten as it goes, and what its end leaves behind."""
 
 import json
+import time
 
-from mdos.cli.views import last_run, receipt, task_state, validate
+from mdos.cli.views import last_run, receipt, task_state
 from mdos.cli.views.wording import objective, verdict
 from mdos.core.journal import Journal, State
 from mdos.core.journal import events as ev
@@ -12,12 +13,16 @@ from mdos.system.common import Workspace, write_atomic
 from mdos.system.common.phrases import one_line
 from mdos.workspace.memory import after_run, log_line, suggestions
 
+REWRITE_SECONDS = 0.2
+"""Actions that come quicker than this do not each rewrite TASK_STATE.json."""
+
 
 class Views:
     """A journal's listener. The views are never read back."""
 
     def __init__(self, workspace: Workspace, journal: Journal) -> None:
         self.workspace, self.journal = workspace, journal
+        self._written = 0.0
 
     def __call__(self, event: ev.Event, state: State) -> None:
         match event:
@@ -32,7 +37,9 @@ class Views:
                 self._write_all(state)
             case ev.Branched():
                 self._write_all(state)
-            case ev.StepStarted() | ev.ActionFinished():
+            case ev.StepStarted():
+                self._write_state(state)
+            case ev.ActionFinished() if time.monotonic() - self._written >= REWRITE_SECONDS:
                 self._write_state(state)
 
     def _log(self, text: str) -> None:
@@ -41,10 +48,8 @@ class Views:
     def _write_state(self, state: State, *, final: bool = False) -> None:
         if state.started.parent:
             return
-        data = task_state(state)
-        if final:
-            validate(data)
-        text = json.dumps(data, indent=2 if final else None) + "\n"
+        self._written = time.monotonic()
+        text = json.dumps(task_state(state), indent=2 if final else None) + "\n"
         write_atomic(self.workspace.state / "TASK_STATE.json", self.journal.scrub(text))
 
     def _write_all(self, state: State) -> None:
