@@ -1,9 +1,11 @@
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from mdos.workspace import starter
 from support.box import REPOSITORY
 
 RUN_TIME = ["STATE/a.json", "LOGS/r/x", "SCRATCH/x", "memory/2030-01-02.md", "SKILLS_INDEX.md"]
@@ -126,3 +128,25 @@ def test_an_existing_tools_file_is_kept_and_the_test_line_advised(box):
     assert "`test: make test`" in box.cli("init").stdout
     assert box.read("TOOLS.md") == "# Mine\n"
     assert "fix: add `test: make test`" in box.cli("doctor").stdout
+
+
+def test_files_that_were_never_edited_are_brought_up_to_date(box, monkeypatch):
+    tools = (REPOSITORY / "TOOLS.md").read_text()
+    old = {
+        "WORKFLOWS/verify.md": "Old.\n",
+        "WORKFLOWS/budget.md": "Old.\n",
+        "TOOLS.md": f"{tools}Old.\n",
+    }
+    for name, text in old.items():
+        box.write(name, text)
+    released = "".join(f"{box.sh(f'git hash-object {name}').strip()} {name}\n" for name in old)
+    monkeypatch.setattr(starter, "RELEASED", box.write("released.txt", released))
+    test = "test:\n- make a\n- make b"
+    box.write("TOOLS.md", re.sub("# test: .*", test, old["TOOLS.md"]).replace("\n", "\r\n"))
+    box.write("WORKFLOWS/budget.md", "Mine.\n")
+    report = starter.lay_down(box.root)
+    assert report.updated == ["TOOLS.md", "WORKFLOWS/verify.md"]
+    assert box.read("TOOLS.md") == re.sub("# test: .*", test, tools)
+    assert box.read("WORKFLOWS/verify.md") == (REPOSITORY / "WORKFLOWS/verify.md").read_text()
+    assert box.read("WORKFLOWS/budget.md") == "Mine.\n"
+    assert "kept WORKFLOWS/budget.md, which you edited" in box.cli("init").stdout

@@ -11,7 +11,7 @@ import click
 from mdos.cli.common import Cli, command
 from mdos.system.common import UsageError, Workspace, program
 from mdos.workspace.config import load_settings
-from mdos.workspace.starter import Report, lay_down, test_setting
+from mdos.workspace.starter import Report, lay_down, source, test_setting
 
 
 @dataclass
@@ -33,7 +33,8 @@ class Setup:
 def init(cli: Cli, folder: str | None) -> None:
     """Lay down a workspace: in DIR if that is empty, else in its .mdos/.
 
-    An existing workspace gets the files that it lacks. Nothing is overwritten.
+    An existing workspace gets the files that it lacks, and the current text of each that you never
+    edited.
     """
     setup = Setup(cli, Path(folder or cli.given_workspace or cli.given_project or "."))
     cli.ask_plugins("init", setup)
@@ -76,13 +77,16 @@ def _summary(report: Report, advice: list[str]) -> str:
     lines += [f"  created {name.removesuffix('.gitkeep')}" for name in report.created]
     lines += [f"  added ignore rules to {name}" for name in report.extended]
     lines += [f"  updated {name}" for name in report.updated]
-    if report.kept:
-        lines.append(f"  kept {len(report.kept)} that were already there")
+    lines += [f"  kept {name}, which you edited" for name in report.edited]
+    if others := len(report.kept) - len(report.edited):
+        lines.append(f"  kept {others} that were already there")
+    if report.edited:
+        lines.append(f"The current text of the starter files is in {source()}")
     if _tools(report) in report.created:
         lines += _test_summary(report)
     if advice:
         return "\n".join([*lines, "Left for you to do:", *(f"  - {text}" for text in advice)])
-    launcher = program() if "agent" in report.kept else "./agent"
+    launcher = program() if "agent" in report.kept + report.updated else "./agent"
     folder = os.path.relpath(report.project)
     change = "" if folder == "." else f"cd {shlex.quote(folder)} && "
     lines.append(f"Next: {change}{launcher} run {report.name(report.workspace / 'task.md')}")

@@ -1,5 +1,6 @@
 """Laying down a workspace, from the files at the root of the mdos repository."""
 
+import hashlib
 import os
 import re
 import sys
@@ -15,13 +16,20 @@ from mdos.workspace.config import find_tests
 FILES = ("SOUL.md", "TOOLS.md", "MEMORY.md", "task.md")
 EMPTY_FOLDERS = ("memory", "SCRATCH", "STATE", "LOGS")
 LITTER = {".DS_Store", "__pycache__"}
+RELEASED = Path(__file__).with_name("released.txt")
+
+_TEST_COMMENT = re.compile(rb"(?m)^# test: .*")
+_TEST_SETTING = re.compile(rb"(?m)^test:.*(?:\n- .*)*")
 
 
 @dataclass
 class Report:
-    """Paths are relative to `project`. `extended` files had ignore rules added at their
-    end, and `updated` ones had mdos's part of them rewritten. `test` is the project's
-    test command, if it can be told, or a list of those of its parts."""
+    """Paths are relative to `project`.
+
+    `extended` files had ignore rules added at their end, and `updated` ones had mdos's part of
+    them rewritten. The `edited` are those of the `kept` that differ from the starter's.
+    `test` is the project's test command, if it can be told, or a list of those of its parts.
+    """
 
     project: Path
     workspace: Path
@@ -30,6 +38,7 @@ class Report:
     extended: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
 
     def name(self, path: Path) -> str:
         return str(path.relative_to(self.project))
@@ -55,14 +64,19 @@ def workflow_path(workspace: Workspace, name: str) -> Path:
 
 
 def lay_down(folder: Path) -> Report:
-    """Make or complete the workspace of `folder`. No file that is there is overwritten."""
+    """Make or complete the workspace of `folder`. No file that a person edited is overwritten."""
     project = folder.expanduser().resolve()
     try:
         report = Report(project, _workspace_of(project), test_command(project))
         files = dict(_files(report))
-        check_room(files)
-        for path, (content, executable) in files.items():
-            _create(report, path, content, executable)
+        check_room([*files, *(report.workspace / name / ".gitkeep" for name in EMPTY_FOLDERS)])
+        for path, name in files.items():
+            if os.path.lexists(path):
+                _update(report, path, name)
+            else:
+                _create(report, path, _content(name, report.test))
+        for name in EMPTY_FOLDERS:
+            _create(report, report.workspace / name / ".gitkeep", b"")
         _ignore_run_time_files(report)
         # The launcher's way to find mdos when it is not on PATH.
         write_atomic(report.workspace / "STATE/python", os.fsencode(sys.executable) + b"\n")
@@ -81,25 +95,53 @@ def _workspace_of(project: Path) -> Path:
     return project if in_place else project / ".mdos"
 
 
-def _files(report: Report) -> Iterator[tuple[Path, tuple[bytes, bool]]]:
-    """Each file to lay down, with its content and whether it is a program."""
+def _files(report: Report) -> Iterator[tuple[Path, str]]:
+    """Where each starter file goes, with its name in the source."""
     root, workspace = source(), report.workspace
     for name in FILES:
-        content = (root / name).read_bytes()
-        if name == "TOOLS.md" and report.test:
-            line = test_setting(report.test).encode()
-            content = line.join(re.split(rb"(?m)^# test: .*", content, maxsplit=1))
-        yield workspace / name, (content, False)
+        yield workspace / name, name
     skills = Workspace(workspace).skills if workspace.is_dir() else workspace / "SKILLS"
     for name, tree in {"WORKFLOWS": workspace / "WORKFLOWS", "SKILLS": skills}.items():
         for path in sorted((root / name).rglob("*")):
             inside = path.relative_to(root / name)
             if path.is_file() and LITTER.isdisjoint(inside.parts):
-                content = path.read_bytes()
-                yield tree / inside, (content, content.startswith(b"#!"))
-    for name in EMPTY_FOLDERS:
-        yield workspace / name / ".gitkeep", (b"", False)
-    yield report.project / "agent", ((root / "agent").read_bytes(), True)
+                yield tree / inside, f"{name}/{inside}"
+    yield report.project / "agent", "agent"
+
+
+def _content(name: str, test: str | list[str] = "") -> bytes:
+    content = (source() / name).read_bytes()
+    if name == "TOOLS.md" and test:
+        return _with_line(content, _TEST_COMMENT, test_setting(test).encode())
+    return content
+
+
+def _with_line(content: bytes, old: re.Pattern[bytes], line: bytes) -> bytes:
+    return line.join(old.split(content, maxsplit=1))
+
+
+def _update(report: Report, path: Path, name: str) -> None:
+    """Replace a file that is as some release laid it down. Its `test` setting is no edit."""
+    if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
+        report.kept.append(report.name(path))
+        return
+    present = as_released = path.read_bytes().replace(b"\r\n", b"\n")  # as git may check it out
+    wanted = _content(name)
+    if name == "TOOLS.md" and (test := _TEST_SETTING.search(present)):
+        as_released = _with_line(present, _TEST_SETTING, _TEST_COMMENT.findall(wanted)[0])
+        wanted = _with_line(wanted, _TEST_COMMENT, test[0])
+    if present == wanted:
+        report.kept.append(report.name(path))
+    elif f"{_blob_id(as_released)} {name}" in RELEASED.read_text().splitlines():
+        write_atomic(path, wanted)
+        report.updated.append(report.name(path))
+    else:
+        report.kept.append(report.name(path))
+        report.edited.append(report.name(path))
+
+
+def _blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def test_setting(command: str | list[str], *, one_line: bool = False) -> str:
@@ -116,11 +158,11 @@ def check_room(files: Iterable[Path]) -> None:
             raise UsageError("a folder is needed here", path=folder, fix="move this file away")
 
 
-def _create(report: Report, path: Path, content: bytes, executable: bool) -> None:
+def _create(report: Report, path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        descriptor = os.open(path, flags, 0o777 if executable else 0o666)
+        descriptor = os.open(path, flags, 0o777 if content.startswith(b"#!") else 0o666)
     except FileExistsError:
         report.kept.append(report.name(path))
         return
@@ -137,4 +179,4 @@ def _ignore_run_time_files(report: Report) -> None:
             file.write(b"\n" + paragraph)
         report.extended.append(report.name(path))
     else:
-        _create(report, path, paragraph, executable=False)
+        _create(report, path, paragraph)
