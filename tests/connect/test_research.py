@@ -1,11 +1,16 @@
 """The search tool, the research workflow and its check."""
 
+import runpy
+import shutil
+
 import pytest
 
-from mdos_plugins.web.citations import audit
+from support.box import REPOSITORY
 from support.model_server import call, done, shell, write
 from support.starter import add_workflow, run_workflow
 
+SKILL = "SKILLS/check-citations"
+audit = runpy.run_path(REPOSITORY / SKILL / "scripts/check_citations.py")["audit"]
 REPORT = "mdos-out/REPORT.md"
 PAGE = "<html><body><p>The Moon causes <b>most</b> of the tide.</p></body></html>"
 A, B = "https://a.test/tides_(sea)", "https://b.test/"
@@ -21,6 +26,7 @@ PAGES = [
 @pytest.fixture
 def research(box, model, site):
     add_workflow(box, "research")
+    shutil.copytree(REPOSITORY / SKILL, box.root / SKILL)
     return lambda: run_workflow(box, "research", question="What causes tides?")
 
 
@@ -33,6 +39,7 @@ def test_true_quotations_are_achieved_and_verify(box, model, site, research):
     assert (result["status"], result["changed"]["added"]) == ("achieved", [REPORT])
     assert [(c["before"], c["after"]) for c in result["checks"]] == [("fail", "pass")]
     assert box.json("verify")["status"] == "achieved"
+    assert box.json("citations", REPORT)["quotations"] == 1
     box.write(REPORT, report.replace("most", "all"))
     assert box.json("verify")["status"] == "not-achieved"
 

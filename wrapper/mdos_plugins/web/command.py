@@ -1,26 +1,22 @@
-"""`citations`: the research workflow's check."""
+"""`citations`: the script of the `check-citations` skill, for a run that is named as usual."""
 
 import os
-from dataclasses import asdict
-from pathlib import Path
+import subprocess
+import sys
 
 import click
 
-from mdos.api import Cli, command, markdown, options
-from mdos_plugins.web.citations import audit
-from mdos_plugins.web.sources import fetched
+from mdos.api import Cli, command, options, starter
+
+SCRIPT = "SKILLS/check-citations/scripts/check_citations.py"
 
 
 @command()
-@click.argument("report", type=click.Path(path_type=Path))
+@click.argument("report")
 @options.run_argument
-def citations(cli: Cli, report: Path, run: str | None) -> int:
+def citations(cli: Cli, report: str, run: str | None) -> int:
     """Check that RUN fetched every URL in REPORT, and that each quotation is in its source."""
-    if not report.is_file():
-        cli.show({"format": 1, "problems": [missing := f"There is no {report}."]}, missing)
-        return 1
-    pages = fetched(cli.workspace, cli.find_run(run or os.environ.get("MDOS_RUN")))
-    found = audit(markdown.read_text(report), pages)
-    fine = f"All hold. Cited pages: {found.urls}. Quotations: {found.quotations}."
-    cli.show({"format": 1, **asdict(found)}, "\n".join(found.problems) or fine)
-    return 1 if found.problems else 0
+    logs = cli.workspace.logs / cli.find_run(run or os.environ.get("MDOS_RUN"))
+    flags = ["--json"] if cli.as_json else []
+    script = [sys.executable, "-EP", str(starter.source() / SCRIPT)]
+    return subprocess.run([*script, *flags, "--", report, str(logs)]).returncode

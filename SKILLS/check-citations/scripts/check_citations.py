@@ -1,17 +1,20 @@
-"""Whether a report's URLs were fetched, and its quotations are in the pages that it cites."""
+"""Check that a run fetched every URL in a report, and that each quotation is in its source."""
 
+import argparse
+import hashlib
 import html
+import json
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-
-from mdos.api import one_line
 
 # A citation within a block's plain text: OPEN its label BAR its URL CLOSE.
 _OPEN, _BAR, _CLOSE = "\ue000", "\ue001", "\ue002"
@@ -72,7 +75,8 @@ def audit(report: str, fetched: Iterable[tuple[str, str]]) -> Audit:
         wanted = _words(quotation)
         if not any(wanted in page for url in sources for page in pages.get(_same(url), ())):
             where = " or ".join(dict.fromkeys(sources)) or "any cited page"
-            problems.append(f'Not word for word in {where}: "{one_line(quotation, 200)}"')
+            shown = " ".join(quotation.split())[:200]
+            problems.append(f'Not word for word in {where}: "{shown}"')
     return Audit(problems, len(set(map(_same, urls))), len(quotations))
 
 
@@ -142,3 +146,40 @@ def _quotations(text: str, is_block_quote: bool) -> Iterator[tuple[int, str]]:
     blanked = _CITED.sub(lambda found: f" {found[1]}".ljust(len(found[0])), text)
     for found in _QUOTED.finditer(blanked.replace("\n", " ")):
         yield found.start(), next(filter(None, found.groups()))
+
+
+def fetched(logs: Path) -> Iterator[tuple[str, str]]:
+    """Each URL with the text that it gave, unless that no longer has the journal's digest."""
+    for line in (logs / "events.jsonl").read_bytes().split(b"\n")[:-1]:
+        event = json.loads(line)
+        if event["type"] != "stored" or not event["key"].startswith("fetched."):
+            continue
+        page = event["value"]
+        path = logs / "fetched" / f"{page['sha256']}.md"
+        data = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(data).hexdigest() == page["sha256"]:
+            yield from ((url, data.decode()) for url in page["urls"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path)
+    parser.add_argument("logs", type=Path, help="the run's folder in LOGS/")
+    parser.add_argument("--json", action="store_true")
+    given = parser.parse_args()
+    try:
+        found = audit(given.report.read_text("utf-8-sig"), fetched(given.logs))
+    except FileNotFoundError as error:
+        found = Audit([f"There is no {error.filename}."], 0, 0)
+    except UnicodeDecodeError:
+        found = Audit([f"{given.report} is not UTF-8."], 0, 0)
+    fine = f"All hold. Cited pages: {found.urls}. Quotations: {found.quotations}."
+    if given.json:
+        print(json.dumps({"format": 1, **asdict(found)}))
+    else:
+        print("\n".join(found.problems) or fine)
+    return 1 if found.problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
