@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import resource
 import signal
 import stat
@@ -107,9 +108,38 @@ def test_bytes_that_the_model_did_not_change_are_the_same(box, model):
     model.script([*calls, END])
     assert box.run(TASK)["status"] == "achieved"
     for n, (sample, shown) in enumerate(zip(samples, results(model)[::3], strict=False)):
-        assert f'from="output">\n{sample.shown.rstrip()}\n</data' in shown, n
+        bare = re.sub(r"(?m)^\d+\t", "", shown)
+        assert f'from="output">\n{sample.shown.rstrip()}\n</data' in bare, n
         assert (box.root / f"w{n}").read_bytes() == sample.after, n
         assert (box.root / f"e{n}").read_bytes() == sample.after, n
+
+
+def test_a_long_file_is_read_in_numbered_pages_with_nothing_dropped(box, model):
+    box.write("long.txt", "".join(f"line {n} {'x' * 40}\n" for n in range(1, 701)))
+    box.write("wide.txt", f"{'y' * 50_000}\nlast\n")
+
+    def read_on(body):
+        offset = re.search(r"more from offset (\d+)", body["messages"][-1]["content"])[1]
+        return call("read", path="long.txt", offset=int(offset))
+
+    wide = [read("wide.txt"), call("read", path="wide.txt", offset=2)]
+    model.script(read("long.txt"), read_on, wide, END)
+    box.run(TASK)
+    first, second, start, last = results(model)[:4]
+    numbers = re.findall(r"(?m)^(\d+)\tline \1 ", first + second)
+    assert numbers == [str(n) for n in range(1, 701)]
+    assert "[30000 characters left out]" in start and "2\tlast" in last
+
+
+def test_an_edit_can_replace_every_match_and_shows_its_result(box, model):
+    (box.root / "a.txt").write_bytes(b"0\r\n1\r\n2\r\nold\r\n4\r\n5\nold, old\r\n")
+    every = call("edit", path="a.txt", old="old", new="new", replace_all=True)
+    model.script(edit("a.txt", "old", "new"), every, END)
+    box.run(TASK)
+    refused, shown = results(model)[:2]
+    assert "occurs 3 times" in refused and "replace_all" in refused
+    assert "Replaced 3 matches" in shown and ">\n2\t1\n3\t2\n4\tnew\n5\t4\n6\t5\n</" in shown
+    assert (box.root / "a.txt").read_bytes() == b"0\r\n1\r\n2\r\nnew\r\n4\r\n5\nnew, new\r\n"
 
 
 def test_the_same_holds_over_many_more_seeds():

@@ -1,6 +1,6 @@
 """A model's tools: the shell, the file tools, and the registry that offers them."""
 
-from mdos.system.tools.output import JOURNAL_CHARACTERS, Outputs, clip
+from mdos.system.tools.output import JOURNAL_CHARACTERS, Outputs, clip, first_lines
 from mdos.system.tools.registry import (
     DONE,
     TEXT,
@@ -30,6 +30,7 @@ __all__ = [
     "clip",
     "files",
     "finished",
+    "first_lines",
     "in_place",
     "sightings",
     "spec",

@@ -5,28 +5,31 @@ import re
 import sys
 import unicodedata
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from mdos.core.journal import Action, content_of, in_git
 from mdos.guards import MARKER, Ruling
 from mdos.guards.effects import Project
 from mdos.system.common import UsageError, overwrite
 from mdos.system.models import images
-from mdos.system.prompts import render
+from mdos.system.prompts import as_data, render
 from mdos.system.sandbox import Finished, Grants, Sandbox
 from mdos.system.snapshots import LINKED, text_diff
 from mdos.system.tools import in_place
 from mdos.system.tools.document import Document, with_lf
-from mdos.system.tools.output import DIFF_CUT, markers_in
-from mdos.system.tools.registry import NUMBER, TEXT, Refused, finished, spec
+from mdos.system.tools.output import DIFF_CUT, clip, markers_in
+from mdos.system.tools.registry import FLAG, NUMBER, TEXT, Refused, finished, spec
 from mdos.system.tools.sightings import Sightings
 from mdos.workspace.markdown import decode_text, encoding_of, errors_for, legible
 
-MAX_READ_CHARACTERS = 200_000
+PAGE_CHARACTERS = 20_000  # With its numbers, a page must fit in the journal uncut.
+LINES_AROUND, MOST_EDITED_LINES = 2, 16
 MAX_EDIT_BYTES = 16 << 20
 
 
@@ -55,6 +58,10 @@ class FileTool:
         if os.path.exists(path) and not (path.is_file() or path.is_dir()):
             raise Refused(f"{given} is not a regular file")
         return path
+
+    def scrubbed(self, text: str) -> list[str]:
+        """The lines without their secrets, which numbers in front of them would disguise."""
+        return self.project.journal.scrub(text).removesuffix("\n").split("\n")
 
 
 def _as_on_disk(path: Path, kept: int) -> Path:
@@ -97,28 +104,49 @@ class Read(FileTool):
         if not path.exists():
             return finished(f"No such file: {action.arguments['path']}", ok=False)
         if path.is_dir():
-            return finished("\n".join(sorted(c.name + "/" * c.is_dir() for c in path.iterdir())))
+            names = sorted(child.name + "/" * child.is_dir() for child in path.iterdir())
+            return self._page(action, (f"{name}\n" for name in names))
         start = _start_of(path)
         if kind := images.media_type(start):
             return _image(start, kind, path.stat().st_size)
         encoding = encoding_of(start)
         if "\0" in start[:4096].decode(encoding, "replace"):
             return finished(f"This is a binary file of {path.stat().st_size} bytes.", ok=False)
-        first = min(max(1, action.arguments.get("offset", 1)), sys.maxsize)
-        limit = max(0, action.arguments.get("limit", 0)) or None
-        lines: list[str] = []
-        size = 0
         errors = "surrogateescape" if errors_for(encoding) == "surrogateescape" else "replace"
         with path.open(encoding=encoding, errors=errors) as text:
-            every = iter(lambda: text.readline(MAX_READ_CHARACTERS), "")
-            for line in islice(every, first - 1, None):
-                if len(lines) == limit or size > MAX_READ_CHARACTERS:
-                    lines.append(f"[more from offset {first + len(lines)}]")
-                    break
-                lines.append(line)
-                size += len(line)
-        shown = legible("".join(lines))
-        return finished(shown.removeprefix("\ufeff") if first == 1 else shown)
+            return self._page(action, _lines_of(text))
+
+    def _page(self, action: Action, lines: Iterable[str]) -> Finished:
+        first = min(max(1, action.arguments.get("offset", 1)), sys.maxsize)
+        limit = max(0, action.arguments.get("limit", 0)) or None
+        page: list[str] = []
+        size, more = 0, ""
+        for line in islice(lines, first - 1, None):
+            size += len(f"{first + len(page)}\t{line}")
+            if len(page) == limit or (page and size > PAGE_CHARACTERS):
+                more = f"[more from offset {first + len(page)}]"
+                break
+            page.append(line)
+        if not page:
+            return finished(f"There is no line {first}.")
+        text = "".join(page)
+        shown = legible(text.removeprefix("\ufeff") if first == 1 else text)
+        return finished(f"{_numbered(self.scrubbed(shown), first)}\n{more}".rstrip("\n"))
+
+
+def _lines_of(file: TextIO) -> Iterator[str]:
+    """Of a line that is longer than a page, only the start is held."""
+    while line := file.readline(PAGE_CHARACTERS):
+        last, skipped = line, 0
+        while not last.endswith("\n") and (last := file.readline(PAGE_CHARACTERS)):
+            skipped += len(last.removesuffix("\n"))
+        if skipped:
+            line += f"[{skipped} characters left out]"
+        yield line.removesuffix("\n") + "\n"
+
+
+def _numbered(lines: list[str], first: int) -> str:
+    return "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, first))
 
 
 def _image(data: bytes, kind: str, size: int) -> Finished:
@@ -167,7 +195,11 @@ class Changing(FileTool, ABC):
             in_place.roll_back(self.project)
             raise
         kept = f" It keeps its form ({old.form}), which a command can convert." if old.form else ""
-        return finished(f"Wrote {len(content)} bytes.{kept}")
+        return finished(f"Wrote {len(content)} bytes.{kept}{self.result(action, old, content)}")
+
+    def result(self, action: Action, old: Document, content: bytes) -> str:
+        """What more the model is told of the change."""
+        return ""
 
     def _checked(self, action: Action, path: Path) -> tuple[Document, bytes]:
         try:
@@ -220,7 +252,7 @@ class Write(Changing):
 
 
 class Edit(Changing):
-    spec = spec("edit", {"path": TEXT, "old": TEXT, "new": TEXT})
+    spec = spec("edit", {"path": TEXT, "old": TEXT, "new": TEXT}, replace_all=FLAG)
 
     def revise(self, action: Action, path: Path) -> tuple[Document, bytes]:
         if not path.exists():
@@ -233,15 +265,33 @@ class Edit(Changing):
             raise Refused(f"the file is damaged {_encoding(path)}. Use a command") from error
         given, new = action.arguments["old"], action.arguments["new"]
         old = with_lf(given)
-        if (found := document.text.count(old) if old else 0) != 1:
-            fix = "Give more of its line, or use `sed`" if found else "Read the file, and copy it"
-            if MARKER in old and not found:
+        found = document.text.count(old) if old else 0
+        if not found:
+            fix = "Read the file, and copy it without the line numbers"
+            if MARKER in old:
                 fix = f"{MARKER} stands for a secret: give only the text before it or after it"
-            raise Refused(f"`old` must occur exactly once, and occurs {found} times. {fix}")
+            raise Refused(f"`old` occurs 0 times. {fix}")
+        if found > 1 and not action.arguments.get("replace_all"):
+            raise Refused(f"`old` occurs {found} times. Give more of its line, or set replace_all")
         if given == new:
             raise Refused("`old` and `new` are the same, so nothing would change")
         start = document.text.index(old)
-        return document, document.replaced(start, start + len(old), new, verbatim=old != given)
+        if found == 1:
+            return document, document.replaced(start, start + len(old), new, verbatim=old != given)
+        rest = document.text[start:].replace(old, with_lf(new))
+        return document, document.replaced(start, len(document.text), rest)
+
+    def result(self, action: Action, old: Document, content: bytes) -> str:
+        """The lines at the first change as they now are, and how many changes there were."""
+        replaced, new = with_lf(action.arguments["old"]), with_lf(action.arguments["new"])
+        line = old.text.count("\n", 0, old.text.index(replaced))
+        start = max(0, line - LINES_AROUND)
+        stop = line + min(new.count("\n") + 1, MOST_EDITED_LINES) + LINES_AROUND
+        text = content.decode(old.encoding, "replace").removeprefix("\ufeff")
+        lines = [clip(row, 300) for row in self.scrubbed(with_lf(text))[start:stop]]
+        times = old.text.count(replaced)
+        said = f" Replaced {times} matches. The first:" if times > 1 else ""
+        return f"{said}\n{as_data('file', _numbered(lines, start + 1))}"
 
 
 def _start_of(path: Path) -> bytes:

@@ -22,6 +22,7 @@ _MARKERS = (
     r"\[\d+ more files changed\]",
     re.escape(DIFF_CUT),
 )
+_NUMBERED = re.compile(r"(?m)^(\d+)\t")
 _GAP = re.compile(r"\n\[(\d{1,15}) (?:characters|bytes of output) left out[^\n]*\]\n")
 
 
@@ -38,6 +39,17 @@ def clip(text: str, limit: int, whole: str = "") -> str:
     missing = len(middle) + sum(int(gap[1]) - len(gap[0]) for gap in _GAP.finditer(middle))
     where = f"; the whole is in {whole}" if whole else ""
     return f"{text[: limit // 2]}\n[{missing} characters left out{where}]\n{text[-limit // 2 :]}"
+
+
+def first_lines(numbered: str, limit: int) -> str:
+    """As many of the lines that `read` numbered as fit, and where to read on."""
+    if len(numbered) <= limit:
+        return numbered
+    starts = list(_NUMBERED.finditer(numbered))[1:]
+    if not starts:
+        return numbered
+    stop = next((line for line in reversed(starts) if line.start() < limit - 40), starts[0])
+    return f"{numbered[: stop.start()]}[more from offset {stop[1]}]"
 
 
 @dataclass

@@ -71,9 +71,14 @@ PLAN = spec(
     workflow=TEXT,
     inputs={"type": "object"},
 )
-REMEMBER = spec("remember", {"type": {"type": "string", "enum": ENTRY_TYPES}, "statement": TEXT})
+REMEMBER = spec(
+    "remember",
+    {"type": {"type": "string", "enum": ENTRY_TYPES}, "statement": TEXT},
+    quote=TEXT,
+    replaces=TEXT,
+)
 ASK = spec("ask", {"question": TEXT})
-DONE = spec("done", {"summary": TEXT}, files=TEXTS)
+DONE = spec("done", {"summary": TEXT}, files=TEXTS, all=FLAG)
 
 
 class Registry:
