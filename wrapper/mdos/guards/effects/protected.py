@@ -1,5 +1,6 @@
 """The files that no action may change."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -36,6 +37,7 @@ class Protected:
             "instructions": [
                 *(workspace.soul, workspace.tools, workspace.workflows, workspace.skills),
                 *skill_folders,
+                *(project / ".agents/skills", project / ".claude/skills"),
                 # Either of these would become the workspace of the next run.
                 *(project / "SOUL.md", project / ".mdos/SOUL.md"),
                 *(link.resolve() for link in workspace.workflows.glob("*") if link.is_symlink()),
@@ -50,6 +52,7 @@ class Protected:
         }
         self._skills = f"{workspace.root}/skills/".lower()  # loaded in any letter case
         self._names = {str(path): kind for path, kind in self.paths.items()}
+        self._above = {str(path.parent) for path in self.paths}
 
     def mirror(self, checkout: "Protected") -> None:
         """In a worktree, also protect the twins of the checkout's files, which a merge replaces."""
@@ -71,6 +74,8 @@ class Protected:
             return self._names[root]
         if f"{path}/".lower().startswith(self._skills):
             return "instructions"
+        if path in self._above and os.path.islink(path):
+            return "machinery"  # It would bring in another folder's files in their place.
         machinery = in_git(path) and any(p.search(path) for p in (_HOOK, _CONFIG, _COMMON_DIR))
         return "machinery" if machinery else None
 
