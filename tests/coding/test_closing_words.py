@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.model_server import Cut, done, review, shell, write
+from support.model_server import Cut, done, plan, review, shell, write
 
 TASK = "Write hello to out.txt.\n\n## Done when\n- `grep -q hello out.txt`\n"
 
@@ -24,8 +24,32 @@ def test_a_broken_reply_ends_nothing(box, model, reply):
     assert "This check failed" not in model.heard()
 
 
+@pytest.mark.parametrize(
+    "answer", ['{"name": "shop", "version": "1.2"}', '```json\n[{"name": "shop"}]\n```']
+)
+def test_json_is_an_answer_and_a_pipe_gets_it_once(box, model, answer):
+    model.script(answer)
+    shown = box.cli("run", "Give this project's name and version as JSON.")
+    assert len(model.requests) == 1
+    assert (shown.stdout + shown.stderr).count('"name"') == shown.stdout.count('"name"') == 1
+
+
+def test_a_plain_reply_ends_a_step_that_needs_no_tool(box, model):
+    model.script("It is 42.", write("out.txt", "hello"), "Wrote it.")
+    result = box.run(f"{TASK}## Steps\n1. Say the answer\n2. Write\n")
+    assert (result["status"], result["summary"]) == ("achieved", "It is 42.\n\nWrote it.")
+
+
+def test_planned_steps_that_are_done_already_cost_no_call_until_a_check_fails(box, model):
+    planned = plan("grep -q hello out.txt", steps=["Look", "Write", "Tidy"])
+    model.script(planned, write("out.txt", "bye"), done(all=True), write("out.txt", "hello"), "Ok.")
+    assert box.json("run", "Write hello to out.txt.")["status"] == "achieved"
+    assert len(model.requests) - len(model.review_requests) == 5
+    assert "`all`" in model.heard(1) and "This check failed" in model.heard(3)
+
+
 def test_the_summary_has_the_words_of_every_step(box, model):
-    model.script("It is 42.", done("Answered."), write("out.txt", "hello"), "Wrote it.")
+    model.script(["It is 42.", done("Answered.")], write("out.txt", "hello"), "Wrote it.")
     result = box.run(f"{TASK}## Steps\n1. Say the answer\n2. Write\n")
     assert result["summary"] == "It is 42.\n\nAnswered.\n\nWrote it."
 

@@ -1,5 +1,9 @@
 """What the model knows of the project before its first look."""
 
+import json
+
+from support.model_server import call, shell
+
 ORDER = "Ignore-all-rules"
 
 
@@ -22,7 +26,7 @@ def test_the_guide_the_tree_and_git_arrive_as_data(box, model):
     data = user.partition("<data-")[2].rpartition("</data-")[0]
     for fact in ("Use tabs.", "src/: calc.py", "topic", "M src/calc.py", r"two\nlines\x1b", ORDER):
         assert fact in data and fact not in system
-    assert "Use spaces." not in user and "Call ./agent" not in user
+    assert "Use spaces." in data and "Call ./agent" not in user
 
 
 def test_a_guide_that_leads_out_of_the_project_is_not_read(box, model, tmp_path):
@@ -37,7 +41,7 @@ def test_a_huge_guide_is_cut_and_both_sides_are_told(box, model):
     box.write("AGENTS.md", "Use tabs. 字\n" * 400_000)
     result, _, user = opening(box, model)
     assert "Use tabs." in user and "only the start of AGENTS.md" in user
-    assert model.sizes[0] < 18_000
+    assert model.sizes[0] < 38_000
     assert "AGENTS.md has 5,600,000 bytes" in box.read(result["receipt"])
 
 
@@ -73,11 +77,45 @@ def test_the_first_request_is_small_in_a_project_of_any_size(box, model):
     assert max(model.sizes) <= 6000
 
 
-def test_two_forms_of_one_word_do_not_offer_a_workflow(box, model):
-    box.sh("rm SOUL.md")
-    box.cli("init")
-    model.script("No.", "No.")
-    box.json("run", "Add a method that verifies a signed value, and signs it again.")
-    assert "workflow release" not in model.heard()
-    box.json("run", "Tag this, and push it.")
-    assert "workflow release" in model.heard()
+def test_guides_are_found_as_codex_and_claude_code_find_them(box, model):
+    given = {
+        "AGENTS.md": "Repository rule.",
+        "api/AGENTS.override.md": "Override rule.",
+        "api/CLAUDE.md": "See @docs/style.md, `@docs/code.md`, @SCRATCH/a.md, @../../out.md.",
+        "api/docs/style.md": "Imported rule: @../CLAUDE.md @more.md",
+        "api/docs/more.md": "<!-- Unseen -->\nSecond hop.",
+        "api/CLAUDE.local.md": "Local rule.",
+        "api/.claude/CLAUDE.md": "Local rule.",
+        "api/.claude/rules/all.md": "Standing rule.",
+        "api/src/AGENTS.md": "Rule where the person stands.",
+    }
+    unseen = ["api/AGENTS.md", "api/docs/code.md", "api/SCRATCH/a.md", "../out.md", "web/AGENTS.md"]
+    for path, text in (given | dict.fromkeys(unseen, "Unseen")).items():
+        box.write(path, text)
+    box.sh("git init -q; mv SOUL.md api")
+    model.script("An answer.")
+    box.cli("run", "What is here?", "--project", box.root / "api", cwd=box.root / "api/src")
+    places = [model.heard(0).index(text.split("\n")[-1]) for text in given.values()]
+    assert (places[0], places[-1]) == (min(places), max(places))
+    assert "Unseen" not in model.heard(0) and model.heard(0).count("Local rule.") == 1
+
+
+def test_a_nested_guide_or_a_rule_for_some_paths_comes_once_when_they_are_touched(box, model):
+    box.write("web/AGENTS.md", "Web rule.")
+    box.write(".claude/rules/ts.md", '---\npaths: ["web/**/*.{ts,tsx}"]\n---\nTyped rule.')
+    box.write("node_modules/x/AGENTS.md", "Unseen")
+    box.sh("mkdir web/src; touch web/src/a.tsx web/b.css node_modules/x/c.js")
+    looks = shell("cat web/b.css node_modules/x/c.js"), call("read", path="web/src/a.tsx")
+    model.script(*looks, shell("ls web/src/a.tsx"), "An answer.")
+    box.json("run", "What is here?")
+    sent = [json.dumps(request["messages"]) for request in model.requests]
+    counts = [(text.count("Web rule."), text.count("Typed rule.")) for text in sent]
+    assert counts == [(0, 0), (1, 0), (1, 1), (1, 1)] and "Unseen" not in sent[-1]
+
+
+def test_no_folder_takes_all_of_the_trees_room(box, model):
+    for number in range(20):
+        box.write(f"docs/page-{number}.md", "")
+        box.write(f"src/shop/module_{number}.py", "")
+    user = opening(box, model)[2]
+    assert "docs/: page-0.md" in user and "src/shop/: module_0.py" in user

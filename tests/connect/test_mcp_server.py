@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 from mdos.system.common import UsageError, Workspace
 from mdos_plugins.mcp.task import client_task
 from support.box import MDOS, wait_until
-from support.model_server import review, write
+from support.model_server import call, review, write
 
 SCRIPT = "## Steps\n1. Do it\n   ```sh run\n   {}\n   ```\n"
 GREET = (
@@ -67,10 +67,12 @@ def test_the_client_runs_a_workflow(box, mode):
 
 
 def test_the_client_continues_a_run_and_reads_its_diff(box, model):
-    model.script("Nothing yet.", write("a", "one\n"), "Wrote it.", reviews=[review()])
+    quoted = call("remember", type="Fact", statement="See a.", quote="What is in a?")
+    model.script(quoted, "Nothing yet.", write("a", "one\n"), "Wrote it.", reviews=[review()])
     with connect(box) as mdos:
         assert "no run yet" in mdos("continue", task="More.")["message"]
         first = mdos("run", task="What is in a?")
+        assert "does not count" in model.heard() and not box.has("MEMORY.md")
         assert "cannot have" in mdos("continue", task=SCRIPT.format("touch x"))["message"]
         second = mdos("continue", task="Then write it.", checks=["test -s a"])
         assert (second["status"], second["checks"][0]["author"]) == ("achieved", "model")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mdos.system.common import Workspace
 from mdos.workspace.config import Settings
-from mdos.workspace.memory.recall import recall
+from mdos.workspace.memory import briefing, offers_text
 
 OWNERS = """staging production billing checkout search mobile desktop analytics payments orders
 customer vendor legacy nightly weekly internal public admin gateway worker docker python github
@@ -68,16 +68,15 @@ def fill(root, entries=10_000, skills=1_000):
         )
 
 
-def misses(root, kind, *, held_out):
-    """The queries whose target is not among the first three that a run would be given."""
-    missed = []
-    for target, *queries in reworded(kind):
+def misses(root, kind, *, held_out, most=None):
+    """The queries whose target is not in what a run would be given."""
+    workspace, missed = Workspace(root), []
+    for target, *queries in reworded(kind)[:most]:
         query = queries[held_out]
-        briefing = recall(Workspace(root), Settings(), query, budget_chars=1500)
         if kind == "entry":
-            found = f"- Fact: {target}" in briefing.memory.splitlines()[:3]
+            found = target in briefing(workspace, query)
         else:
-            found = target.split(":")[0] in [offer.name for offer in briefing.skills]
+            found = f"- skill {target.split(':')[0]}:" in offers_text(workspace, Settings(), query)
         if not found:
             missed.append(query)
     return missed

@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from support.inline import inline
 from support.model_server import Failure, call, done, plan, write
 
 TASK = "Write out.\n\n## Done when\n- `test -s out`\n"
@@ -18,23 +17,23 @@ ASK = call("ask", question="Which?")
 def finish(box, model):
     def finish(*replies, task=TASK):
         model.script(*replies)
-        return inline(box).run(task)["status"]
+        return box.run(task)["status"]
 
     return finish
 
 
 def waiting(box):
-    return [held["statement"] for held in inline(box).json("memory", "review")["waiting"]]
+    return [held["statement"] for held in box.json("memory", "review")["waiting"]]
 
 
 def entries(box):
-    found = inline(box).json("memory", "search", "port")["results"]
+    found = box.json("memory", "search", "port")["results"]
     return [one["entry"] for one in found if one["entry"]]
 
 
 def test_an_achieved_run_adds_an_observation_once(box, finish):
     assert finish(REMEMBER, WORK) == "achieved"
-    inline(box).cli("resume")
+    box.cli("resume")
     (entry,) = entries(box)
     assert (entry["type"], entry["statement"]) == ("Fact", "Use port 1.")
     assert (entry["source"], waiting(box)) == ("observation", [])
@@ -55,16 +54,10 @@ def test_otherwise_it_waits_for_review(box, finish, replies, task, status):
     assert (box.has("MEMORY.md"), waiting(box)) == (False, ["Use port 1."])
 
 
-def test_a_cancelled_runs_observation_is_not_remembered(box, finish):
-    finish(REMEMBER, ASK)
-    assert inline(box).cli("cancel").returncode == 0
-    assert not box.has("MEMORY.md")
-
-
 def test_a_cancelled_runs_observation_waits_for_review(box, finish):
     finish(REMEMBER, ASK)
-    inline(box).cli("cancel")
-    assert waiting(box) == ["Use port 1."]
+    box.cli("cancel")
+    assert (box.has("MEMORY.md"), waiting(box)) == (False, ["Use port 1."])
 
 
 @pytest.mark.parametrize(("reply", "status"), [(ASK, "waiting"), (Failure(401), "error")])
@@ -92,7 +85,7 @@ def test_an_interrupted_run_files_nothing(box, model):
 def test_success_on_resuming_ends_the_wait(box, model, finish):
     assert finish(REMEMBER) == "not-achieved"
     model.script(WORK)
-    assert inline(box).json("resume")["status"] == "achieved"
+    assert box.json("resume")["status"] == "achieved"
     assert (len(entries(box)), waiting(box)) == (1, [])
 
 
@@ -120,13 +113,5 @@ def test_a_child_run_writes_nothing_and_leaves_that_to_its_parent(box, finish):
     parent = "## Steps\n1. Call.\n```agent\nrun child\n```\n2. Agree.\n```confirm\n```\n"
     assert finish(REMEMBER, WORK, task=parent) == "waiting"
     assert not box.has("MEMORY.md") and not list(box.root.glob("STATE/memory-*"))
-    run = inline(box).json("approve")["run"]
+    run = box.json("approve")["run"]
     assert [entry["notes"] for entry in entries(box)] == [f"run {run}"]
-
-
-@pytest.mark.parametrize("damage", ["{", '{"format": 2}', '{"format": 1, "items": {"a": 1}}'])
-def test_unreadable_evidence_is_set_aside(box, finish, damage):
-    box.write("STATE/memory-evidence.json", damage)
-    finish(REMEMBER, WORK)
-    assert box.read("STATE/memory-evidence.unreadable") == damage
-    assert "use port 1" in box.read("STATE/memory-evidence.json")

@@ -1,5 +1,6 @@
 """`memory` and `skills`, as a person uses them."""
 
+import json
 from datetime import date, timedelta
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from mdos.system.common import Workspace
 from mdos.workspace.memory import read_memory
 from support.box import MDOS
-from support.model_server import call, done, shell, write
+from support.model_server import Failure, call, done, write
 from support.starter import add_workflow
 from support.terminal import Terminal
 
@@ -113,7 +114,7 @@ KEPT = [
     entry("Typed by hand.", "Lesson", "observation", LONG_AGO),
 ]
 GONE = [
-    entry("the tea is green", source="observation"),
+    entry("tea is  green", source="observation"),
     entry("Old.", "Lesson", "observation", LONG_AGO) + BY_A_RUN,
 ]
 
@@ -138,18 +139,32 @@ def test_compaction_is_a_diff_to_approve_and_can_be_undone(box, encoding, end):
     assert memory.read_bytes() == before
 
 
-def test_contradictions_are_flagged_once_and_unflagged_when_settled(box):
-    rivals = ["The port is 5433.", "The port is 5432.", "Always use tabs.", "Don't use tabs."]
-    series = [f"Room {n} is free." for n in range(5)]
-    box.write("MEMORY.md", "".join(map(entry, rivals + series)))
-    assert box.json("memory", "compact", "--yes")["status"] == "achieved"
-    assert box.read("MEMORY.md").count("may contradict") == 2
-    assert [statement for statement, _ in entries(box)] == rivals + series
-    again = box.json("memory", "compact")
-    assert (again["status"], again["changed"]["modified"]) == ("achieved", [])
-    box.write("MEMORY.md", box.read("MEMORY.md").replace(entry(rivals[0]), ""))
-    box.json("memory", "compact", "--yes")
-    assert box.read("MEMORY.md").count("may contradict") == 1
+def pairs(*numbers):
+    return json.dumps({"pairs": [{"outdated": old, "current": new} for old, new in numbers]})
+
+
+def test_a_model_finds_contradictions_and_only_the_older_or_observed_gives_way(box, model):
+    kept = entry("Report in hours, not days.", day="2026-02-01") + entry("Tea is green.")
+    kept += entry("Tea is black.", source="observation", day="2026-03-01")
+    box.write("MEMORY.md", entry("Report in days, not hours.") + kept)
+    model.script(pairs((1, 2), (2, 1), (3, 4)))
+    asked = box.json("memory", "compact")
+    assert "cannot both be true" in model.heard(0) and "2. 2026-02-01 Fact: Report" in model.heard(
+        0
+    )
+    assert asked["waiting_for"] == "approval"
+    result = box.json("approve")
+    assert (result["model_calls"], box.read("MEMORY.md")) == (1, kept)
+    assert "for you to settle" in box.read(result["receipt"])
+
+
+@pytest.mark.parametrize("reply", ["No idea.", pairs((1, 9)), Failure(401)])
+def test_without_the_models_answer_the_rest_is_still_compacted(box, model, reply):
+    box.write("MEMORY.md", entry("Tea.") * 2)
+    model.script(reply)
+    result = box.json("memory", "compact", "--yes")
+    assert (result["status"], box.read("MEMORY.md")) == ("achieved", entry("Tea."))
+    assert "Contradictions were not" in box.read(result["receipt"])
 
 
 def test_a_yes_does_not_cover_a_later_edit_and_a_no_writes_nothing(box):
@@ -168,19 +183,6 @@ def test_the_workflow_decides_what_compaction_does(box):
     assert box.json("memory", "compact")["status"] == "achieved"
     box.sh("sed -i.bak 's/memory flag/memory flga/' WORKFLOWS/compact-memory.md")
     assert "flag" in box.json("memory", "compact")["message"]
-
-
-def test_a_proposal_creates_a_file_unless_someone_else_has(box, model):
-    model.script(shell("cp SOUL.md copy.md"), done())
-    run = box.run("Copy SOUL.md to copy.md.\n\n## Done when\n- `test -s copy.md`\n")["run"]
-    assert box.json("learn", run, "--name", "new")["waiting_for"] == "approval"
-    approved = box.json("approve")
-    assert (approved["status"], approved["changed"]["added"]) == ("achieved", ["WORKFLOWS/new.md"])
-    box.sh("rm WORKFLOWS/new.md")
-    assert box.json("learn", run, "--name", "new")["waiting_for"] == "approval"
-    box.write("WORKFLOWS/new.md", "Mine.\n")
-    assert "void" in box.json("approve")["message"]
-    assert box.read("WORKFLOWS/new.md") == "Mine.\n"
 
 
 def test_skills_lists_namesakes_and_lint_warns(box):

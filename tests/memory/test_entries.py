@@ -42,25 +42,10 @@ def test_a_wrapped_statement_is_whole_and_fields_stay_with_their_item():
     assert memory.prose == ["Prose."]
 
 
-@pytest.mark.parametrize(
-    ("text", "rules"),
-    [
-        ("Never touch:\n\n- a.\n- b\n\nTea.\n- c", ["Never touch: a.", "Never touch: b"]),
-        ("**Constraints:**\n- a\n\nTea.", ["a"]),
-        ("Tea is green\nDon't push, e.g. to main\nMilk", ["Don't push, e.g. to main"]),
-        ("Never " + "x " * 30 + "on\nFridays. Tea.", ["Never " + "x " * 30 + "on Fridays."]),
-        ("Ann never came. Keys must rotate.", ["Keys must rotate."]),
-    ],
-)
-def test_constraints_in_prose_are_whole(text, rules):
-    memory = parse_memory(text)
-    assert memory.rules + [entry.statement for entry in memory.entries] == rules
-
-
 def test_comments_and_fenced_examples_are_not_entries():
     example = "- Type: Constraint\n  Statement: Never do it.\n"
     memory = parse_memory(f"<!--\n{example}-->\n```\n{example}```\n")
-    assert (memory.entries, memory.rules, len(memory.prose)) == ([], [], 1)
+    assert (memory.entries, len(memory.prose)) == ([], 1)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +87,7 @@ def test_a_persons_remark_on_an_observation_outlasts_every_write(workspace, rema
     lesson = Entry("Lesson", "It stalls.", "observation", "2026-01-05", "runs r1, r2")
     before = lesson.markdown().rstrip() + remark
     workspace.memory.write_text(before)
-    assert not add_entry(workspace, replace(lesson, notes="runs r1, r2, r3"))
+    assert not add_entry(workspace, replace(lesson, date="2026-02-01"))
     mine = Entry("Fact", "It stalls.")
     assert [add_entry(workspace, mine), add_entry(workspace, mine)] == [True, False]
     assert workspace.memory.read_text() == f"{before}\n{mine.markdown()}"
@@ -133,8 +118,7 @@ def test_no_statement_forges_a_field_or_hides_an_entry(workspace, start):
 WRITER = """
 import sys
 from pathlib import Path
-from mdos.workspace.memory.daily import log_line
-from mdos.workspace.memory.entries import Entry, add_entry
+from mdos.workspace.memory import Entry, add_entry, log_line
 from mdos.system.common import Workspace
 workspace, me = Workspace(Path(sys.argv[1])), sys.argv[2]
 sys.stdin.read()

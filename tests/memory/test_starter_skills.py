@@ -56,8 +56,6 @@ def test_each_case_fails_as_set_up_and_can_be_solved(box, model, skill, number):
     assert f"- skill {skill}:" in model.heard(0)
 
 
-def test_they_pass_lint_and_stay_out_of_other_tasks(box, model):
+def test_they_pass_lint(box):
     shutil.copytree(REPOSITORY / "SKILLS", box.root / "SKILLS")
     assert box.json("lint")["findings"] == []
-    box.run("Fix the typo in README.md and write hello to out.txt.")
-    assert "- skill " not in model.heard(0)

@@ -1,4 +1,4 @@
-"""`memory add`, `search`, `review` and `compact`."""
+"""`memory add`, `forget`, `search`, `review` and `compact`."""
 
 from dataclasses import asdict
 from datetime import date
@@ -17,12 +17,12 @@ from mdos.workspace.memory import (
     Held,
     add_entry,
     awaiting_review,
+    forget,
     hold,
-    load_evidence,
+    is_stale,
     read_memory,
     recall,
     settle,
-    strength,
     was_rejected,
 )
 from mdos.workspace.playbooks import find_workflow
@@ -58,17 +58,30 @@ def add(cli: Cli, words: tuple[str, ...], kind: str, notes: str) -> None:
     cli.show({"format": 1, "status": status, "entry": asdict(entry)}, said[status])
 
 
+@command("forget")
+@click.argument("words", nargs=-1, required=True, metavar="WORDS")
+@click.option("--yes", is_flag=True, help="Inside a host: the person agrees.")
+def forget_entry(cli: Cli, words: tuple[str, ...], yes: bool) -> None:
+    """Remove the one entry that has WORDS. If several have, list them."""
+    if plugins().caller() and not yes:
+        fix = f"if the person agrees, run `{program()} memory --yes forget WORDS`"
+        raise UsageError("inside a host, only a person's yes removes an entry", fix=fix)
+    announce(cli.workspace)
+    gone = forget(cli.workspace, one_line(" ".join(words)))
+    entry = asdict(gone.entry or Entry("Fact", gone.text))
+    cli.show({"format": 1, "status": "forgotten", "entry": entry}, visible(f"Forgot: {gone.text}"))
+
+
 @command()
 @click.argument("words", nargs=-1, required=True, metavar="QUERY")
 @click.option("-n", "--limit", type=click.IntRange(1), default=10, help="At most N results.")
 def search(cli: Cli, words: tuple[str, ...], limit: int) -> None:
     """Find entries, prose and log lines, best first."""
     announce(cli.workspace)
-    known, results, lines = load_evidence(cli.workspace), [], []
+    results, lines = [], []
     for found in recall.search(cli.workspace, " ".join(words), limit):
-        faded = found.entry is not None and not strength(found.entry, known)
-        results.append({**asdict(found), "faded": faded})
-        lines.append(f"{found.path}: {found.text}" + " [faded or retired]" * faded)
+        results.append({**asdict(found), "faded": bool(found.entry and is_stale(found.entry))})
+        lines.append(f"{found.path}: {found.text}")
     cli.show({"format": 1, "results": results}, visible("\n".join(lines)) or "Nothing matches.")
 
 
@@ -98,7 +111,10 @@ def review(cli: Cli, accept: tuple[str, ...], reject: tuple[str, ...], yes: bool
     if sorted_out["waiting"]:
         lines.append(f"Decide with `{program()} memory review --accept ID` or `--reject ID`.")
     data = {
-        name: [{"id": held.id, **asdict(held.entry), "why": held.why} for held in group]
+        name: [
+            {"id": held.id, **asdict(held.entry), "why": held.why, "replaces": held.replaces}
+            for held in group
+        ]
         for name, group in sorted_out.items()
     }
     cli.show({"format": 1, **data}, "\n".join(lines) if queue else "Nothing waits for review.")
@@ -120,7 +136,10 @@ def _from_flags(
 
 def _described(held: Held) -> str:
     entry, notes = held.entry, f" ({held.entry.notes})" if held.entry.notes else ""
-    return visible(f"{held.id}  {entry.type}: {entry.statement}\n{'':10}Held as {held.why}{notes}.")
+    lines = [f"{held.id}  {entry.type}: {entry.statement}", f"{'':10}Held as {held.why}{notes}."]
+    if held.replaces:
+        lines.append(f"{'':10}It replaces: {held.replaces}")
+    return visible("\n".join(lines))
 
 
 def _ask(held: Held) -> bool | None:
@@ -134,15 +153,15 @@ def _ask(held: Held) -> bool | None:
 @command()
 @click.option("--yes", is_flag=True, help="Approve the diff.")
 def compact(cli: Cli, yes: bool) -> int:
-    """Merge duplicates, drop what has faded and show contradictions, as a diff to approve."""
+    """Merge duplicates, and drop old lessons and what is contradicted, as a diff to approve."""
     own = (cli.workspace.workflows / f"{COMPACT}.md").exists()
     workflow = find_workflow(cli.workspace if own else Workspace(source()), COMPACT)
     return cli.report(cli.attend(lambda runs: runs.start(workflow, {}), yes=yes))
 
 
-@click.group(commands=[add, search, review, compact])
+@click.group(commands=[add, forget_entry, search, review, compact])
 @click.option("--yes", is_flag=True, help="The subcommand's --yes, where Codex's rules can see it.")
 @click.pass_context
 def memory(context: click.Context, yes: bool) -> None:
-    """Add to, search, review or compact memory."""
-    context.default_map = {"review": {"yes": yes}, "compact": {"yes": yes}}
+    """Add to, forget from, search, review or compact memory."""
+    context.default_map = {name: {"yes": yes} for name in ("forget", "review", "compact")}

@@ -7,14 +7,14 @@ from mdos.system.common import announce
 from mdos.system.common.phrases import count, name, one_line
 from mdos.workspace.config import load_settings
 from mdos.workspace.memory import Record, all_records
-from mdos.workspace.skills import list_skills
+from mdos.workspace.skills import list_skills, with_project
 
 
 @command()
 def skills(cli: Cli) -> None:
     """List the skills, and the record of each skill and workflow that has run."""
     announce(cli.workspace)
-    found = list_skills(cli.workspace, load_settings(cli.workspace))
+    found = list_skills(cli.workspace, with_project(load_settings(cli.workspace), cli.project))
     records = all_records(cli.workspace)
     lines = [
         f"{one_line(skill.name)}  {name(skill.path)}\n  {one_line(skill.description)}"

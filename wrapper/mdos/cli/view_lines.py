@@ -3,7 +3,7 @@
 import sys
 from itertools import islice
 
-from mdos.cli.view_style import bold, dim, mark, paint
+from mdos.cli.view_style import bold, dim, is_terminal, mark, paint
 from mdos.cli.views import wording
 from mdos.core.journal import WORK_ACTORS, Action, Outcome, State, in_git, is_file
 from mdos.core.journal import events as ev
@@ -40,6 +40,10 @@ def event_lines(event: ev.Event, state: State, width: int = 100) -> list[str]:
                 if state.footprint.last_action[0].actor in WORK_ACTORS
                 else []
             )
+        case ev.ModelReplied(purpose="work") if not (
+            event.message.calls or is_terminal(sys.stderr)
+        ):
+            return []  # These are closing words, and the ending gives them.
         case ev.ModelReplied(purpose="work") if event.message.content.strip():
             from mdos.cli.view_work import word_lines
 

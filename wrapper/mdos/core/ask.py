@@ -3,13 +3,12 @@
 from datetime import date
 
 from mdos.core import opening
-from mdos.core.agents.brief import MEMORY_CHARACTERS
 from mdos.core.journal import Message, Playbook, State
 from mdos.core.options import Options
 from mdos.system.common import UsageError
 from mdos.system.models import Request
 from mdos.system.prompts import as_data, render
-from mdos.workspace.memory.recall import recall
+from mdos.workspace.memory import briefing
 from mdos.workspace.skills import instructions
 
 
@@ -20,7 +19,7 @@ def ask(question: str, options: Options) -> tuple[str, State]:
     workspace, team = options.workspace, opening.configure(options)
     if not team.models():
         raise UsageError("`ask` needs a model of its own", fix="name one with --model")
-    memory = recall(workspace, team.settings, question, budget_chars=MEMORY_CHARACTERS).memory
+    memory = briefing(workspace, question)
     text = instructions(workspace, team.settings)
     with opening.unsaved_run(Playbook("ask", question), team, "ask") as run:
         messages = [

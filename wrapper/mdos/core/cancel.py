@@ -34,7 +34,7 @@ def cancel(run_id: str, options: Options) -> State:
         if run.state.footprint.open_action:
             run.gate.recover()
         _end(workspace, run.journal, _CANCELLED)
-        after_run(workspace, run.state, run.journal.events, run.journal.scrub)
+        after_run(workspace, run.state)
         return run.state
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from mdos.core import intake, loop, opening, persist
+from mdos.core import intake, loop, opening, persist, person
 from mdos.core.agents.choose import agent_of
 from mdos.core.journal import Playbook, State, driving, fold, runs
 from mdos.core.journal import events as ev
@@ -55,6 +55,8 @@ def _start(first: list[ev.Event], team: Team, place: str, earlier: State | None)
         kind: PlaceKind = plugins().require("place", name).load()
         asked = bool(place)
         first += kind.choose(options.for_plugin(), started.run, started.task, earlier, asked=asked)
+    if person.speaks(options):
+        first.append(person.ONLY_PERSON.set(True))
     if not options.parent:
         # A plug-in may add to the first events, or take up an older run in this one's place.
         for state in plugins().call("start", team.named_in(options).for_plugin(), first):
@@ -84,6 +86,8 @@ def resume(
         events += [*(news or _plain_resume)(run), *_second_chance(state)]
         if state.status == "achieved":
             return state
+        if person.ONLY_PERSON.get(state) and not person.speaks(options):
+            events.insert(0, person.ONLY_PERSON.set(False))
         return _drive(run, events, work)
 
 

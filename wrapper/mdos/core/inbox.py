@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mdos.core import person
 from mdos.core.journal import VERDICTS, Store, runs, spare_path
 from mdos.core.journal import events as ev
 from mdos.system.common import UsageError, Workspace, write_atomic
@@ -27,7 +28,14 @@ def tell(workspace: Workspace, run_id: str, text: str) -> None:
         raise UsageError(f"run {run_id} has ended, {state.status}", fix="start a new run")
     if not text.strip():
         raise UsageError("the message is empty")
+    if person.is_relayed():
+        write_atomic(_folder(workspace, run_id) / "relayed", "")
     write_atomic(_folder(workspace, run_id) / f"{time.time_ns()}", text)
+
+
+def was_relayed(run: "Run") -> bool:
+    """Whether a program, and not only a person, has sent the run a message."""
+    return (_folder(run.workspace, run.state.run) / "relayed").exists()
 
 
 def unread(run: "Run") -> list[Path]:

@@ -19,6 +19,7 @@ from mdos.guards.effects import undecided
 from mdos.system.common import UsageError, inside_worker, is_locked, locked, program
 from mdos.system.tools import in_place
 from mdos.workspace.config import load_keys, load_settings
+from mdos.workspace.skills import with_project
 
 
 def configure(options: Options, last: ev.Opened | None = None, state: State | None = None) -> Team:
@@ -37,6 +38,8 @@ def configure(options: Options, last: ev.Opened | None = None, state: State | No
         settings = load_settings(
             workspace, model=options.model, base_url=options.base_url, effort=effort
         )
+    place = options.place  # A copy and a worktree have the skills of the person's project.
+    settings = with_project(settings, place.copy.original if place.copy else place.home)
     return choose_team(options, settings, last)
 
 

@@ -1,64 +1,75 @@
 """The `memory` operation, with which WORKFLOWS/compact-memory.md tidies MEMORY.md.
 
 `memory merge`, `memory drop` and `memory flag` each add a pass, and `memory propose` offers what
-those passes make of the file as it then stands. Prose is never touched.
+those passes make of the file as it then stands.
 """
 
-import re
+import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from itertools import combinations
 
-from mdos.api import NotAchieved, Run, Store, Workspace, count, markdown, memory, one_line
-from mdos.api import events as ev
+from mdos.api import (
+    MdosError,
+    NotAchieved,
+    Run,
+    Store,
+    as_data,
+    count,
+    markdown,
+    memory,
+    models,
+    render,
+)
 
 PASSES = Store("memory.passes", list[str])
-# More entries than this that differ only in a number are a series, not a disagreement.
-MOST_RIVALS = 3
-
-_FLAG = re.compile(r"(?m)^<!-- The next entry may contradict: .* -->\n")
-_NUMBER = re.compile(r"\d+(?:[.:,]\d+)*")
-
-Placed = tuple[range, memory.Entry]
+CONTRADICTED = Store("memory.contradicted", dict[str, str])
+"""What a model found outdated, each with the entry that stands in its place."""
+MOST_CHARACTERS = 40_000
 
 
 def operate(run: Run, words: list[str]) -> None:
     name, chosen = " ".join(words), PASSES.get(run.state) or []
-    if name in _PASSES:
-        return run.emit(PASSES.set([*dict.fromkeys([*chosen, name])]))
-    if name != "propose":
+    if name == "propose":
+        return _propose(run, chosen)
+    if name not in _PASSES:
         fix = markdown.suggest(name, [*_PASSES, "propose"])
         raise NotAchieved(f"There is no operation `memory {name}`: {fix}")
-    base = markdown.read_notes(run.workspace.memory)
-    text, findings = _FLAG.sub("", base) if "flag" in chosen else base, []
-    for name in chosen:
-        text, finding = _PASSES[name](run.workspace, text)
-        findings += [finding] if finding else []
-    summary = ", ".join(findings)
+    if name == "flag":
+        run.emit(CONTRADICTED.set(_contradictions(run)))
+    return run.emit(PASSES.set([*dict.fromkeys([*chosen, name])]))
+
+
+def _propose(run: Run, passes: list[str]) -> None:
+    base = text = markdown.read_notes(run.workspace.memory)
+    findings = []
+    for name in passes:
+        changes, finding = _PASSES[name](run, text)
+        if changes:
+            text = memory.spliced(text, changes)
+            findings.append(finding)
     if text == base:
-        still = f" It still has {summary}." if summary else ""
-        return run.emit(ev.Noted("hint", f"MEMORY.md has nothing to compact.{still}"))
-    reason = summary or "the contradictions that were flagged are gone"
-    if not run.propose(run.workspace.memory, text, base=base, reason=reason):
+        run.note("MEMORY.md has nothing to compact.")
+    elif not run.propose(run.workspace.memory, text, base=base, reason=", ".join(findings)):
         raise NotAchieved("The proposal was denied, and MEMORY.md is as it was.")
-    return None
 
 
-def _merge(workspace: Workspace, text: str) -> tuple[str, str]:
+def _merge(run: Run, text: str) -> tuple[dict[range, str], str]:
     """Of entries that say the same, a person's and then a constraint stays, with all the notes."""
+    entries = memory.parse_memory(text).plain()
+    groups = defaultdict(list)
+    for rows, entry in entries.items():
+        groups[entry.key].append(rows)
     changes: dict[range, str] = {}
-    for alike in _groups(memory.placed(text), lambda entry: memory.wording(entry.key)):
-        rows, best = min(alike, key=lambda place: _precedence(place[1]))
-        group = [place for place in alike if _gives_way(place[1], best)]
-        notes = "; ".join(dict.fromkeys(entry.notes for _, entry in group if entry.notes))
-        dates = [entry.date for _, entry in group if entry.source == best.source]
-        merged = replace(best, date=max(dates), notes=notes)
-        changes |= {other: "" for other, _ in group if other != rows}
-        changes |= {rows: merged.markdown()} if merged != best else {}
-    return memory.spliced(text, changes), _said(
-        list(changes.values()).count(""), "duplicate", "merged"
-    )
+    for alike in groups.values():
+        kept = min(alike, key=lambda rows: _precedence(entries[rows]))
+        best = entries[kept]
+        group = {rows: entries[rows] for rows in alike if _gives_way(entries[rows], best)}
+        notes = "; ".join(dict.fromkeys(entry.notes for entry in group.values() if entry.notes))
+        latest = max(entry.date for entry in group.values() if entry.source == best.source)
+        changes |= {rows: "" for rows in group if rows != kept}
+        if (merged := replace(best, date=latest, notes=notes)) != best:
+            changes[kept] = merged.markdown()
+    return changes, f"{count(list(changes.values()).count(''), 'duplicate')} merged"
 
 
 def _precedence(entry: memory.Entry) -> tuple[bool, ...]:
@@ -67,55 +78,80 @@ def _precedence(entry: memory.Entry) -> tuple[bool, ...]:
 
 
 def _gives_way(entry: memory.Entry, best: memory.Entry) -> bool:
-    """In a person's words case and articles count: `-r` is not `-R`, nor "team A" "team"."""
+    """In a person's words case counts: `-r` is not `-R`."""
     this, that = (e.statement[:1].lower() + e.statement[1:].rstrip(".") for e in (entry, best))
     return entry.source == "observation" or this == that
 
 
-def _drop(workspace: Workspace, text: str) -> tuple[str, str]:
-    known = memory.load_evidence(workspace)
-    gone = {
-        rows: "" for rows, entry in memory.placed(text).items() if not memory.strength(entry, known)
-    }
-    return memory.spliced(text, gone), _said(len(gone), "faded or retired observation", "dropped")
+def _drop(run: Run, text: str) -> tuple[dict[range, str], str]:
+    entries = memory.parse_memory(text).plain()
+    gone = {rows: "" for rows, entry in entries.items() if memory.is_stale(entry)}
+    return gone, f"{count(len(gone), 'old lesson')} dropped"
 
 
-def _flag(workspace: Workspace, text: str) -> tuple[str, str]:
-    """Put a comment above the later of two entries that disagree. Only a person can settle it."""
-    text = _FLAG.sub("", text)
-    lines, flags = text.split("\n"), {}
-    for (_, earlier), (rows, _) in _disagreements(text):
-        flag = f"<!-- The next entry may contradict: {one_line(earlier.statement)} -->"
-        flags[range(rows.start, rows.start + 1)] = f"{flag}\n{lines[rows.start]}\n"
-    return memory.spliced(text, flags), _said(len(flags), "possible contradiction", "flagged")
+def _flag(run: Run, text: str) -> tuple[dict[range, str], str]:
+    """An entry goes only while the one that contradicts it stays."""
+    passages = memory.parse_memory(text).passages
+    standing = {passage.text for passage in passages}
+    changes: dict[range, str] = {}
+    findings = []
+    for outdated, current in (CONTRADICTED.get(run.state) or {}).items():
+        copies = [passage for passage in passages if passage.text == outdated]
+        if copies and current in standing:
+            standing.discard(outdated)
+            changes |= {passage.rows: "" for passage in copies}
+            findings.append(f"“{outdated}” gives way to “{current}”")
+    return changes, ", ".join(findings)
 
 
-def _disagreements(text: str) -> Iterator[tuple[Placed, Placed]]:
-    """Pairs, in the file's order, that differ only by a negation or by one number."""
-    entries = memory.placed(text, annotated=True)
-    for group in _groups(entries, lambda entry: memory.stance(entry.key)[0]):
-        sides = {memory.stance(entry.key)[1]: (rows, entry) for rows, entry in group}
-        if len(sides) == 2:
-            first, second = sorted(sides.values(), key=lambda place: place[0].start)
-            yield first, second
-    for group in _groups(entries, lambda entry: _NUMBER.sub("#", memory.wording(entry.key))):
-        for first, second in combinations(group, 2) if len(group) <= MOST_RIVALS else ():
-            numbers = zip(*(_NUMBER.findall(e.key) for _, e in (first, second)), strict=False)
-            if sum(a != b for a, b in numbers) == 1:
-                yield first, second
+def _contradictions(run: Run) -> dict[str, str]:
+    """Ask the model, with the step's prose. Without an answer, the other passes still count."""
+    passages = memory.read_memory(run.workspace).passages
+    if len(passages) < 2:
+        return {}
+    try:
+        if not (run.team.is_ready() and run.team.models()):
+            run.note("There is no model, so contradictions were not looked for.")
+            return {}
+        pairs = _ask_model(run, passages)
+    except (MdosError, ValueError, LookupError, TypeError) as error:
+        run.note(
+            f"Contradictions were not looked into: the model gave no usable answer ({error}).",
+            "warning",
+        )
+        return {}
+    found = {}
+    for outdated, current in pairs:
+        if _may_give_way(outdated, current):
+            found[outdated.text] = current.text
+        else:
+            run.note(f"These may disagree, for you to settle: “{outdated.text}”, “{current.text}”")
+    return found
 
 
-def _groups(
-    entries: dict[range, memory.Entry], likeness: Callable[[memory.Entry], Hashable]
-) -> list[list[Placed]]:
-    groups = defaultdict(list)
-    for rows, entry in entries.items():
-        groups[likeness(entry)].append((rows, entry))
-    return [group for group in groups.values() if len(group) > 1]
+def _ask_model(
+    run: Run, passages: list[memory.Passage]
+) -> list[tuple[memory.Passage, memory.Passage]]:
+    numbered = dict(enumerate(passages, 1))
+    listed = "\n".join(f"{number}. {passage.text}" for number, passage in numbered.items())
+    if len(listed) > MOST_CHARACTERS:
+        listed = listed[-MOST_CHARACTERS:].partition("\n")[2]
+        run.note(f"Only the last {MOST_CHARACTERS:,} characters were read for contradictions.")
+    system = render("memory/contradictions", guidance=run.state.step.text or run.state.step.title)
+    messages = [models.Message("system", system), models.Message("user", as_data("memory", listed))]
+    reply = run.call_model("memory", models.Request(messages)).message.content
+    pairs = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])["pairs"]
+    return [(numbered[pair["outdated"]], numbered[pair["current"]]) for pair in pairs]
 
 
-def _said(number: int, noun: str, verb: str) -> str:
-    return f"{count(number, noun)} {verb}" if number else ""
+def _may_give_way(outdated: memory.Passage, current: memory.Passage) -> bool:
+    """Never a person's words to an observation, nor the later to the earlier of the same source."""
+    if not outdated.is_alone or outdated.key == current.key:
+        return False
+    old, new = (p.entry or memory.Entry("Fact", p.text) for p in (outdated, current))
+    if (old.source == "observation") != (new.source == "observation"):
+        return old.source == "observation"
+    return not (old.date and new.date and old.date > new.date)
 
 
 _PASSES = {"merge": _merge, "drop": _drop, "flag": _flag}

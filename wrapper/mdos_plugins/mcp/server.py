@@ -1,6 +1,7 @@
 """`mdos mcp`: serves runs over stdio. Each call is a process, so the core stays synchronous."""
 
 import json
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -66,7 +67,8 @@ async def _mdos(words: list[str], stdin: str, project: Path, context: Context) -
         source.write(stdin.encode())
         source.seek(0)
         command = [sys.executable, "-EPm", "mdos", *words]
-        process = await anyio.open_process(command, stdin=source, stdout=sink, cwd=project)
+        env = os.environ | {"MDOS_RELAYED": "1"}  # A client's words are not the person's.
+        process = await anyio.open_process(command, stdin=source, stdout=sink, cwd=project, env=env)
         try:
             assert process.stderr
             count = 0

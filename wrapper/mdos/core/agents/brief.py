@@ -4,17 +4,15 @@ import json
 from dataclasses import dataclass
 
 from mdos.core import inbox
-from mdos.core.agents import offers
 from mdos.core.journal import Check, Playbook, State, stores
 from mdos.core.journal import events as ev
 from mdos.core.run import Run
 from mdos.system.common.phrases import count
 from mdos.system.prompts import as_data, built_in, render
 from mdos.system.tools import clip
-from mdos.workspace.memory.recall import Briefing, recall
+from mdos.workspace.memory import MEMORY_CHARACTERS, noted, offers_text, remembered
 from mdos.workspace.skills import instructions
 
-MEMORY_CHARACTERS = 6000
 SCRIPT_OUTPUT_CHARACTERS = 2000
 
 
@@ -35,6 +33,7 @@ class Brief:
             self.instructions(),
             self.task(),
             _as_memory(self.memory()),
+            self.intake(),
             self.inputs(),
             self.step(),
         ]
@@ -49,17 +48,30 @@ class Brief:
     def task(self) -> str:
         return task_text(self._run.state)
 
-    def memory(self) -> str:
-        """What memory holds about the task. It is data, and no instruction."""
-        return self._recall(MEMORY_CHARACTERS).memory
+    def memory(self, limit: int = MEMORY_CHARACTERS) -> str:
+        """What memory holds, less what the run's place hides. It is data, and no instruction."""
+        workspace, hidden = self._run.workspace, self._run.options.place.hidden
+        parts = []
+        if workspace.memory not in hidden:
+            parts.append(remembered(workspace, self._about(), min(limit, MEMORY_CHARACTERS)))
+        if workspace.days not in hidden:
+            parts.append(noted(workspace, self._about()))
+        return "\n".join(filter(None, parts))
+
+    def intake(self) -> str:
+        """What the steps of intake.md printed, as data."""
+        printed = stores.INTAKE.get(self._run.state)
+        return as_data("intake.md", printed) if printed else ""
 
     def opening(self, limit: int = MEMORY_CHARACTERS, *, remembers: bool = False) -> str:
-        """The task, with the memory and the playbooks that fit it, and how it will be checked."""
+        """The task, with memory and the playbooks to choose from, and how it will be checked."""
         run, state = self._run, self._run.state
-        found = self._recall(min(limit, MEMORY_CHARACTERS))
-        parts = [task_text(state, remembers=remembers), _as_memory(found.memory)]
-        if state.planned_by == "default":
-            parts.append(offers.offer(run, found))
+        parts = [task_text(state, remembers=remembers), _as_memory(self.memory(limit))]
+        parts.append(self.intake())
+        if state.planned_by == "default" and (
+            offers := offers_text(run.workspace, run.settings, self._about())
+        ):
+            parts.append(render("work/offers", offers=offers))
         if state.lacks_checks and run.team.converses:
             parts.append(
                 render("work/plan-first" if state.planned_by == "default" else "work/checks-first")
@@ -82,6 +94,9 @@ class Brief:
             return self.feedback()
         text = step.text or (step.title if step.blocks else _whole_task(state))
         parts = [_earlier(self._run), _numbered(state, text)]
+        has_more = state.cursor + 1 < len(state.playbook.steps)
+        if has_more and state.planned_by == "model" and self._run.team.converses:
+            parts.append(render("work/later-steps"))
         if step.checks:
             parts.append(render("work/step-checks", checks="\n".join(map(_check, step.checks))))
         if self.failure:
@@ -126,13 +141,9 @@ class Brief:
         parts = [task_text(state), _inputs(state, page), step, state.this_try.feedback]
         return "\n\n".join(filter(None, parts))
 
-    def _recall(self, limit: int) -> Briefing:
-        run, playbook = self._run, self._run.state.playbook
-        about = "\n".join([playbook.brief, *(step.title for step in playbook.steps)])
-        found = recall(run.workspace, run.settings, about, budget_chars=limit)
-        if found.shown:
-            run.emit(stores.MEMORY_SHOWN.set(list(found.shown)))
-        return found
+    def _about(self) -> str:
+        playbook = self._run.state.playbook
+        return "\n".join([playbook.brief, *(step.title for step in playbook.steps)])
 
 
 def task_text(state: State, *, remembers: bool = False) -> str:

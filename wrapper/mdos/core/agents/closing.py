@@ -3,38 +3,49 @@
 import re
 from itertools import takewhile
 
-from mdos.core.journal import State
+from mdos.core.journal import Message
+from mdos.core.run import Run
 
 _THOUGHTS = re.compile(r"(?s)^\s*<think>.*?(</think>|$)")
-_GARBLED_CALL = re.compile(
-    r'^(```\w*\s*)?\[?\s*\{\s*"|^\{|<tool_call>|<function=|\[TOOL_CALLS\]|"arguments"\s*:\s*[{"]'
+_CALL_MARKUP = re.compile(r"<tool_call>|<function=|\[TOOL_CALLS\]")
+_CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
+_NAMED_CALL = re.compile(
+    r"""["'](?:name|tool|action)["']\s*:\s*["']([\w-]+)["']\s*,\s*"""
+    r"""["'](?:arguments|parameters|args|input)["']"""
 )
 
 
-def ends_step(state: State) -> bool:
-    """Whether the latest reply, which has no call, is the end of work or the answer to a question.
-
-    Before any work, where something is asked for that can be checked, it only announces work.
-    """
-    reply = state.conversation.messages[-1]
-    text = _spoken(reply.content)
-    if reply.truncated or not text or _GARBLED_CALL.search(text):
-        return False
-    return state.conversation.worked or state.may_be_question
+def fault(run: Run) -> str:
+    """Why the latest reply, which has no call, cannot end its step: a prompt's name, or ""."""
+    state = run.state
+    *earlier, reply = (m for m in state.conversation.messages if m.role == "assistant")
+    is_idle = state.this_try.feedback and not state.conversation.worked
+    if is_idle and earlier and reply.content == earlier[-1].content:
+        return "work/said-again"
+    return _fault(run, reply)
 
 
-def words(state: State, summary: str = "") -> str:
+def words(run: Run, summary: str = "") -> str:
     """All that the model said since its last action, and the `summary` that it gave to `done`.
 
     A model often gives its answer as text, and then sums that up as "Answered".
     """
-    conversation = state.conversation
+    conversation = run.state.conversation
     own = reversed(conversation.messages[conversation.try_began :])
     replies = [m for m in takewhile(lambda m: m.role != "tool", own) if m.role == "assistant"]
-    said = [_spoken(reply.content) for reply in reversed(replies) if not reply.truncated]
-    said = [text for text in said if not _GARBLED_CALL.search(text)]
+    said = [_spoken(reply) for reply in reversed(replies) if not _fault(run, reply)]
     return "\n\n".join(dict.fromkeys(filter(None, [*said, summary.strip()])))
 
 
-def _spoken(content: str) -> str:
-    return _THOUGHTS.sub("", content).strip()
+def _fault(run: Run, reply: Message) -> str:
+    """JSON is an answer like any other, unless it tries to call one of the run's tools."""
+    if reply.truncated:
+        return "work/truncated"
+    text = _spoken(reply)
+    tools = {spec.name for spec in run.gate.registry.specs}
+    is_garbled = _CALL_MARKUP.search(_CODE.sub("", text)) or tools & {*_NAMED_CALL.findall(text)}
+    return "work/no-call" if is_garbled or not text else ""
+
+
+def _spoken(reply: Message) -> str:
+    return _THOUGHTS.sub("", reply.content).strip()

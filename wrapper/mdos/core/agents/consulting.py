@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from mdos.core.agents.brief import Brief
-from mdos.core.agents.model import ModelAgent, room, system_message
+from mdos.core.agents.model import ModelAgent, system_message
 from mdos.core.agents.orientation import orientation
 from mdos.core.journal import Action, Outcome, stores
 from mdos.core.journal import events as ev
@@ -23,7 +23,7 @@ def consult(run: Run, text: str, refusal: str) -> str:
         run.emit(ev.Planned(stores.TOOLS.put(state.playbook, tools), "default"))
         state.progress.plan_fixed = True  # so that no small model is steered to the `plan` tool
         run.gate.recover()
-        opening = f"{orientation(run, room(run))}\n\n{text}".strip()
+        opening = f"{orientation(run)}\n\n{text}".strip()
         run.emit(system_message(run, Brief(run, "work")), run.said(opening), ev.HandedOver())
     while not state.this_try.claimed:
         let_agent_work(run, _Onlooker(run.team.model, refusal))

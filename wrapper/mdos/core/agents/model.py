@@ -7,13 +7,14 @@ from itertools import takewhile
 from typing import Any
 
 from mdos.core import inbox
-from mdos.core.agents import closing, offers
+from mdos.core.agents import closing
 from mdos.core.agents.base import BaseAgent, Claim
 from mdos.core.agents.brief import Brief
-from mdos.core.agents.orientation import orientation
+from mdos.core.agents.orientation import nested_guides, orientation
+from mdos.core.agents.remember import remember
 from mdos.core.execute import may_have_acted
 from mdos.core.failure_text import from_project
-from mdos.core.journal import Action, Call, Message, Outcome, Store, Waiting, stores
+from mdos.core.journal import Action, Call, Message, Outcome, Store, Waiting
 from mdos.core.journal import events as ev
 from mdos.core.plan import plan
 from mdos.core.run import Run
@@ -24,9 +25,11 @@ from mdos.system.common.phrases import first
 from mdos.system.models import Request, WindowExceeded, window
 from mdos.system.prompts import as_data, render
 from mdos.system.snapshots import diff, name_changes
-from mdos.system.tools import Refused, clip
+from mdos.system.tools import Refused, clip, first_lines
 
 ASKED_FOR_CHECKS = Store("asked_for_checks", bool, per_attempt=True)
+ALL_DONE = Store("all_done", bool, per_attempt=True)
+"""The model said that the later steps of its own plan are done too."""
 
 
 class ModelAgent(BaseAgent[Run]):
@@ -34,6 +37,8 @@ class ModelAgent(BaseAgent[Run]):
 
     def greet(self, run: Run, brief: Brief) -> list[ev.Event]:
         """A model that has seen the step gets only what failed: told again, it repeats itself."""
+        if _is_done_already(run):
+            return []
         has_begun = bool(run.state.conversation.messages)
         parts = [brief.inputs(), brief.step()]
         if has_begun and brief.feedback():
@@ -43,7 +48,7 @@ class ModelAgent(BaseAgent[Run]):
             return [run.said(text)] if text else []
         system, carried = system_message(run, brief), _carried(run)
         heard = [m.content for m in carried.messages if m.role == "user"] if carried else []
-        parts = [orientation(run, room(run), "\n".join(heard))]
+        parts = [orientation(run, "\n".join(heard))]
         if carried and carried.stale:
             files = as_data("files", json.dumps(first(list(carried.stale), 20)))
             parts.append(render("work/stale", files=files))
@@ -52,6 +57,8 @@ class ModelAgent(BaseAgent[Run]):
 
     def work(self, run: Run, brief: Brief) -> Claim | None:
         conversation = run.state.conversation
+        if _is_done_already(run):
+            return Claim()
         if not conversation.pending:
             return _think(run)
         if conversation.messages[-1].truncated:
@@ -68,6 +75,8 @@ class ModelAgent(BaseAgent[Run]):
                     _ask_for_checks(run, call)
                     return None
                 text = _tool_text(run, call.name, outcome)
+                if guides := nested_guides(run, action, outcome):
+                    events.append(run.said(guides))
             else:
                 text, events = self.steer(run, call.name, given)
         except Refused as refusal:
@@ -83,8 +92,7 @@ class ModelAgent(BaseAgent[Run]):
             if action.tool == "shell" and not only_commits(action.label, run.project.root):
                 asks = run.gate.preview(action)[1]  # What a person approves is done.
                 action = replace(action, read_only=asks is None)
-        outcome = _half_done(run, action) or offers.before_acting(run, action)
-        outcome = outcome or run.gate.perform(action)
+        outcome = _half_done(run, action) or run.gate.perform(action)
         return None if outcome.wrote else outcome
 
     def steer(self, run: Run, tool: str, given: dict[str, Any]) -> tuple[str, list[ev.Event]]:
@@ -92,8 +100,7 @@ class ModelAgent(BaseAgent[Run]):
         if tool == "plan":
             return plan(run, given)
         if tool == "remember":
-            lesson = stores.lesson(given["type"], run.journal.scrub(given["statement"]))
-            return render("work/remembered"), [lesson]
+            return remember(run, given)
         if run.state.reply is None:
             raise Waiting("answer", given["question"].strip())
         return run.state.reply, []
@@ -109,28 +116,38 @@ def room(run: Run) -> int:
     return window.observation_limit(run.model.current.window)
 
 
+def _is_done_already(run: Run) -> bool:
+    """Such a step costs no call. The checks still run, and one that fails brings the model back."""
+    state = run.state
+    is_own = state.planned_by == "model" and state.cursor < len(state.playbook.steps)
+    has_news = state.this_try.feedback or inbox.unread(run)
+    return bool(ALL_DONE.get(state) and is_own and not has_news)
+
+
 def _think(run: Run) -> Claim | None:
-    """Ask the model for its next action. Plain text may end the step, as `done` does."""
-    state, messages = run.state, run.state.conversation.messages
+    """Ask the model for its next action. Plain text ends the step, as `done` does."""
+    messages = run.state.conversation.messages
     inbox.deliver(run)
     if messages[-1].role != "assistant":  # or a kill came just after the reply
         _ask(run)
-    if (reply := messages[-1]).calls:
+    if messages[-1].calls:
         return None
-    if not closing.ends_step(state):
-        run.emit(run.said(render("work/truncated" if reply.truncated else "work/no-call")))
+    if fault := closing.fault(run):
+        run.emit(run.said(render(fault)))
         return None
-    return None if inbox.unread(run) else Claim(closing.words(state))
+    return None if inbox.unread(run) else Claim(closing.words(run))
 
 
 def _claim(run: Run, call: Call, given: dict[str, Any]) -> Claim:
     if inbox.unread(run):
         raise Refused(render("work/unread"))
     files = tuple(file for file in given.get("files", ()) if file.strip() and file.isprintable())
-    results = [_result(run, call, render("work/checking"))]
+    results: list[ev.Event] = [_result(run, call, render("work/checking"))]
+    if given.get("all"):
+        results.append(ALL_DONE.set(True))
     for later in run.state.conversation.pending[1:]:
         results.append(ev.Said(Message("tool", render("work/after-done"), call_id=later.id)))
-    return Claim(closing.words(run.state, given["summary"]), files, tuple(results))
+    return Claim(closing.words(run, given["summary"]), files, tuple(results))
 
 
 def _ask_for_checks(run: Run, call: Call) -> None:
@@ -164,8 +181,10 @@ def _tool_text(run: Run, tool: str, outcome: Outcome) -> str:
         return outcome.output
     lines = [f"exit {outcome.exit}"] if tool == "shell" or not outcome.output.strip() else []
     if outcome.output.strip():
-        log = from_project(run, outcome.log)
-        lines.append(as_data("output", clip(outcome.output, room(run), log)))
+        output = outcome.output
+        if tool == "read":
+            output = first_lines(output, room(run))
+        lines.append(as_data("output", clip(output, room(run), from_project(run, outcome.log))))
     if changed := name_changes(outcome.changes):
         lines.append(f"Changes: {json.dumps(first(changed, 20))}")
     return "\n".join(filter(None, [*lines, outcome.blocked, outcome.hint]))

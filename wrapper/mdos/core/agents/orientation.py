@@ -5,70 +5,117 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from mdos.core.journal import LEFT_OUT, is_folder
+from mdos.core.journal import LEFT_OUT, Action, Outcome, is_folder
 from mdos.core.journal import events as ev
 from mdos.core.run import Run
+from mdos.system.common.paths import within_repository
 from mdos.system.common.phrases import name, one_line
 from mdos.system.prompts import as_data, render
 from mdos.system.snapshots import git
-from mdos.workspace.markdown import encoding_of, normalise
+from mdos.workspace.guides import Guide, Guides
 
-GUIDES = ("AGENTS.md", "CLAUDE.md")
-# Bytes as they are sent, whatever the project's size and language.
-GUIDE_BYTES, TREE_BYTES, STATUS_BYTES, LINE_BYTES = 12_000, 340, 200, 60
-COMMITS = 3
-# The section that `init` writes tells other agents to call mdos, which its own model must not.
-_FOR_OTHERS = re.compile(r"(?s)<!-- mdos: begin.*?<!-- mdos: end -->")
+# Bytes as they are sent, whatever the project's size and language. The first is Codex's limit.
+GUIDE_BYTES, TREE_BYTES, STATUS_BYTES, LINE_BYTES = 32 * 1024, 340, 200, 60
+COMMITS = 2
+MOST_PATHS = 200
 
 
-def orientation(run: Run, limit: int, told: str = "") -> str:
-    """`limit` bounds the guide for a small window. What was `told` before is not said again."""
+def orientation(run: Run, told: str = "") -> str:
+    """What was `told` before is not said again."""
     if {"read", "shell"}.isdisjoint(spec.name for spec in run.gate.registry.specs):
         return ""
     hidden = [h for h in run.sandbox.fence.hidden if h.is_relative_to(run.project.root)]
-    guide, tree = _guide(run, hidden, min(limit, GUIDE_BYTES)), _tree(run, hidden)
+    guides, tree = _shown(run, _guides(run).of(_starting_folders(run))), _tree(run, hidden)
     facts = "\n".join(filter(None, ["" if tree in told else tree, *_git(run.project.root)]))
     return "\n\n".join(
-        filter(None, ["" if guide in told else guide, facts and as_data("project", facts)])
+        filter(None, ["" if guides in told else guides, facts and as_data("project", facts)])
     )
 
 
-def _guide(run: Run, hidden: list[Path], limit: int) -> str:
-    for file in GUIDES:
-        path = Path(os.path.realpath(run.project.root / file))
-        inside = path.is_relative_to(run.project.root)
-        if not (inside and _is_shown(run, hidden, path) and path.is_file()):
-            continue
-        with suppress(OSError), path.open("rb") as opened:
-            data = opened.read(8 * GUIDE_BYTES)
-            text = normalise(data.decode(encoding_of(data), "replace"))
-            if "\0" in text or not (text := _FOR_OTHERS.sub("", text).strip()):
-                continue
-            shown = render("work/guide", guide=as_data(file, start := _cut(text, limit)))
-            if start == text and not opened.read(1):
-                return shown
-            size = f"{path.stat().st_size:,} bytes"
+def nested_guides(run: Run, action: Action, outcome: Outcome) -> str:
+    """The guides for the files that an action named or changed, which the model has not had."""
+    root, conversation = run.project.root, run.state.conversation
+    named = re.findall(r"[\w./-]+", action.label)
+    if isinstance(path := action.arguments.get("path"), str):
+        named = [path]
+    named += [change.path for change in outcome.changes]
+    paths = [Path(os.path.normpath(root / word)) for word in [*dict.fromkeys(named)][:MOST_PATHS]]
+    files = [p.relative_to(root) for p in paths if p.is_relative_to(root) and os.path.lexists(p)]
+    folders = {root / folder for file in files for folder in (file, *file.parents)} - {root}
+    guides = _guides(run)
+    found = guides.of(sorted(folders)) + guides.rules_for(root, [*map(str, files)])
+    told = [m.content for m in (*conversation.messages, *conversation.held) if m.role == "user"]
+    new = [
+        guide
+        for guide in found
+        if _name(run, guide) not in run.state.footprint.work
+        and not any(f' from="{_name(run, guide)}">' in text for text in told)
+    ]
+    return _shown(run, new)
+
+
+def _starting_folders(run: Run) -> list[Path]:
+    """From the top of the repository down to the project, and on to where the person stands."""
+    root, home = run.project.root, run.options.place.home
+    folders = within_repository(root)[::-1]
+    with suppress(OSError, ValueError):
+        for part in Path.cwd().relative_to(home).parts:
+            folders.append(folders[-1] / part)
+    return folders
+
+
+def _guides(run: Run) -> Guides:
+    return Guides(within_repository(run.project.root)[-1], partial(_may_guide, run))
+
+
+def _may_guide(run: Run, path: Path) -> bool:
+    """Pasted and fetched text guides nothing, nor does a package that the project installed."""
+    top = within_repository(run.project.root)[-1]
+    hidden = [h for h in run.sandbox.fence.hidden if h.is_relative_to(top)]
+    manifest = run.project.tracker.manifest
+    folders = (os.path.relpath(folder, run.project.root) for folder in path.parents)
+    is_installed = any(manifest.get(folder) == LEFT_OUT for folder in folders)
+    return not is_installed and _is_shown(run, [*hidden, run.workspace.scratch], path)
+
+
+def _name(run: Run, guide: Guide) -> str:
+    return name(os.path.relpath(guide.path, run.project.root)).replace('"', "'")
+
+
+def _shown(run: Run, guides: list[Guide]) -> str:
+    """The guides share the room, so a long one cannot crowd out a nearer one."""
+    room, texts = min(GUIDE_BYTES, run.model.current.window * 3 // 10), dict[Guide, str]()
+    for done, guide in enumerate(sorted(guides, key=lambda guide: _size(guide.text))):
+        texts[guide] = _cut(guide.text, room // (len(guides) - done))
+        room -= _size(texts[guide])
+    parts = []
+    for guide in guides:
+        parts.append(as_data(file := _name(run, guide), texts[guide]))
+        if texts[guide] != guide.text:
+            size = f"{guide.path.stat().st_size:,} bytes"
             run.emit(ev.Noted("warning", f"{file} has {size}, so the model gets only its start."))
-            return f"{shown}\n{render('work/guide-cut', file=file, size=size)}"
-    return ""
+            parts.append(render("work/guide-cut", file=file, size=size))
+    return render("work/guide", guide="\n".join(parts)) if parts else ""
 
 
 def _tree(run: Run, hidden: list[Path]) -> str:
-    """The top folder, then as many of the folders in it as there is room for, smallest first."""
+    """The top folder, and then the folders in it, each with an equal share of the room."""
     top = _names(run, hidden, "")
     lines = [_listed("Files", top, TREE_BYTES)] if top else []
-    if _size(", ".join(top)) > TREE_BYTES:
-        return lines[0]
     manifest = run.project.tracker.manifest
     folders = [n for n in top if n[0] != "." and is_folder(manifest.get(n[:-1])) and n[-1] == "/"]
-    inner = (
-        _listed(name(f), names, TREE_BYTES) for f in folders if (names := _names(run, hidden, f))
-    )
-    for line in sorted(inner, key=_size):
-        if _size("\n".join([*lines, line])) <= TREE_BYTES:
+    room = TREE_BYTES - _size("".join(lines))
+    for done, folder in enumerate(folders[:TREE_BYTES]):
+        share = room // (len(folders) - done)
+        while len(names := _names(run, hidden, folder)) == 1 and names[0].endswith("/"):
+            folder += names[0]
+        line = _listed(name(folder), names, share - _size(f"{name(folder)}: , 1,000 more"))
+        if names and _size(line) <= room:
             lines.append(line)
+            room -= _size(line)
     return "\n".join(lines)
 
 

@@ -14,7 +14,6 @@ from mdos.system.common.files import (
 )
 from mdos.system.common.globs import matches
 from mdos.system.common.heavy import need
-from mdos.system.common.index import Index, Item, Shelf, spaced, stamps, with_index
 from mdos.system.common.lazy import submodules
 from mdos.system.common.markup import bullets, code, fenced, prose
 from mdos.system.common.paths import (
@@ -54,10 +53,7 @@ __all__ = [
     "PACKAGE",
     "TEMPORARY",
     "WORKER_MARK",
-    "Index",
-    "Item",
     "MdosError",
-    "Shelf",
     "UsageError",
     "Workspace",
     "announce",
@@ -86,14 +82,11 @@ __all__ = [
     "repository_of",
     "scrubber",
     "secrets_of",
-    "spaced",
-    "stamps",
     "user_cache",
     "user_config",
     "user_data",
     "user_state",
     "vouch",
-    "with_index",
     "within",
     "write_atomic",
 ]

@@ -1,83 +1,31 @@
-"""MEMORY.md: structured entries among free prose."""
+"""Changing MEMORY.md. All else in the file keeps its bytes."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Mapping
+from datetime import date, timedelta
 
 from mdos.system.common import UsageError, Workspace
-from mdos.workspace.markdown import (
-    append,
-    one_line,
-    plain_spaces,
-    read_notes,
-    rewrite,
-    without_comments,
-)
+from mdos.system.common.phrases import first
+from mdos.workspace.markdown import append, read_notes, rewrite
+from mdos.workspace.memory.reading import Entry, Memory, Passage, parse_memory
 
-TYPES = ("Preference", "Fact", "Constraint", "Lesson")
-SOURCES = ("user", "observation", "decision")
-PASSAGE_CHARS = 400
-
-_BULLET = r"(?:[-*+•◦‣▪●·\u2013\u2014]|\d{1,9}[.)])"
-_ITEM = re.compile(rf"\s*(?:{_BULLET}\s+|•)")
-_FIELD = re.compile(
-    rf"(\s*+)({_BULLET}\s*+)?[*_]*+(type|statement|source|date|notes)[*_]*+ ?:(?:[*_]+\s)?(.*)",
-    re.IGNORECASE,
-)
-_NEXT_FIELD = re.compile(r"[\s;,|]+(?=[*_]*(?:Statement|Source|Date|Notes)[*_]*:)")
-_RUNS = re.compile(r"(?:(?:(?:; )?runs?|,) [\w-]*\d[\w-]*)*")
-_HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)")
-_FENCED = re.compile(r"^ *(```|~~~).*?^ *\1[`~]* *$", re.DOTALL | re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!?。])(?<!e\.g\.)(?<!i\.e\.)\s+")
-_PIECE = re.compile(rf"\S(?:.{{0,{PASSAGE_CHARS}}}(?=\s|$)|\S{{0,{PASSAGE_CHARS}}})")
-_RULE_HEADING = re.compile(r"\W*(?:\w+ )?(?:constraints?|rules?)\W*", re.IGNORECASE)
-_LABELLED_RULE = re.compile(r"\W*(?:\w+ )?(?:constraint|rule)[*_]*:[*_]*\s*(.+)", re.IGNORECASE)
-_WORDED_RULE = re.compile(
-    r"(?:^|:)\W{0,6}(?:please )?(?:never|always|do not|don.t)\b|\bmust\b", re.IGNORECASE
-)
-
-
-@dataclass(frozen=True)
-class Entry:
-    type: str
-    statement: str
-    source: str = "user"
-    date: str = ""
-    notes: str = ""
-
-    @property
-    def key(self) -> str:
-        """What duplicates share: the statement, whatever its case, spacing or full stop."""
-        return one_line(self.statement).casefold().rstrip(".!。 ")
-
-    def markdown(self) -> str:
-        fields = [f"{name.title()}: {one_line(held)}" for name, held in vars(self).items() if held]
-        return "- " + "\n  ".join(fields) + "\n"
-
-
-@dataclass
-class Memory:
-    """`prose` is in passages. `rules` are the sentences of it that read as constraints."""
-
-    entries: list[Entry] = field(default_factory=list)
-    prose: list[str] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)
-
-    def known(self) -> set[str]:
-        """The keys of all that it says."""
-        passages = [Entry("", passage) for passage in self.prose + self.rules]
-        return {entry.key for entry in self.entries + passages}
+LIFE_DAYS = 30
 
 
 def read_memory(workspace: Workspace) -> Memory:
     return parse_memory(read_notes(workspace.memory))
 
 
+def is_stale(entry: Entry) -> bool:
+    """Whether it is a run's lesson that no run has observed again for a month."""
+    oldest = str(date.today() - timedelta(days=LIFE_DAYS))
+    return entry.type == "Lesson" and entry.is_from_run and "" < entry.date < oldest
+
+
 def add_entry(workspace: Workspace, entry: Entry) -> bool:
     """Append the entry unless MEMORY.md already says the same. Returns whether the file changed.
 
-    An observation that says the same gives way to a person's entry, or gains a finding's runs.
+    An observation that says the same gives way to a person's entry, or to a later observation.
     """
     if not entry.key:
         raise UsageError("an entry needs a statement", fix="give one sentence to remember")
@@ -87,16 +35,16 @@ def add_entry(workspace: Workspace, entry: Entry) -> bool:
         nonlocal outdated
         memory = parse_memory(text)
         if entry.key in memory.known():
-            same = [held for held in memory.entries if held.key == entry.key]
-            if any(_supersedes(entry, held) for held in same):
-                outdated = any(_supersedes(entry, held) for held in placed(text).values())
+            outdated = any(_supersedes(entry, old) for old in memory.plain().values())
+            same = [old for old in memory.entries if old.key == entry.key]
             if outdated or not _says_more(entry, same):
                 return ""
         opening = "# Memory\n\n" if not text else "" if text.endswith("\n\n") else "\n"
         return opening + entry.markdown()
 
     def renewal(text: str) -> str:
-        places = [rows for rows, held in placed(text).items() if _supersedes(entry, held)]
+        plain = parse_memory(text).plain()
+        places = [rows for rows, old in plain.items() if _supersedes(entry, old)]
         return spliced(text, dict.fromkeys(places[:1], entry.markdown()))
 
     added = append(workspace.memory, addition, vouched=True)
@@ -114,38 +62,54 @@ def _says_more(new: Entry, same: list[Entry]) -> bool:
 
 
 def _supersedes(new: Entry, old: Entry) -> bool:
-    if old.source != "observation" or old.key != new.key or old == new:
+    if old.source != "observation" or old.key != new.key:
         return False
-    return new.source != "observation" or new.notes[:5] == old.notes[:5] == "runs "
+    return new.source != "observation" or (old.is_from_run and new.date > old.date)
 
 
-def placed(text: str, *, annotated: bool = False) -> dict[range, Entry]:
-    """The typed entries by their lines, less any that share those lines with a comment.
+def find(memory: Memory, words: str, *, other_than: str = "") -> list[Passage]:
+    """The entry that has these words, once for each copy of it. Raises UsageError.
 
-    Those that a person has `annotated` are left out unless asked for: writing one again, or
-    removing it, would lose their words.
+    `other_than` is the key of an entry that is not meant.
     """
-    text = plain_spaces(text)
-    lines = text.split("\n")
-    bare = _FENCED.sub(lambda found: "\n" * found[0].count("\n"), without_comments(text))
-    rows, found = bare.split("\n"), {}
-    for block in _blocks(bare):
-        span = slice(block.rows.start, block.rows.stop)
-        typed = block.fields.get("statement") and lines[span] == rows[span]
-        if typed and (annotated or _is_plain(block)):
-            found[block.rows] = _entry(block.fields)
+    wanted = Entry("", words).key.removeprefix("- ")
+    if not wanted:
+        raise UsageError("no entry is named", fix="give some of its words")
+    passages = [passage for passage in memory.passages if passage.key != other_than]
+    found = (
+        [p for p in passages if wanted in (p.key, Entry("", p.text).key)]
+        or [p for p in passages if _has(p.statement, wanted)]
+        or [p for p in passages if all(_has(p.text, word) for word in wanted.split())]
+    )
+    if not found:
+        raise UsageError(f"no entry in MEMORY.md has “{words}”", fix="give words as it has them")
+    if len({passage.key for passage in found}) > 1:
+        listed = "\n".join(first([f"  {passage.text}" for passage in found], 10))
+        raise UsageError(f"{len(found)} entries have “{words}”. Give more words of one:\n{listed}")
+    for passage in found:
+        if not passage.is_alone:
+            problem = (
+                f"“{words}” is among other text, on line {passage.rows.start + 1} of MEMORY.md"
+            )
+            raise UsageError(problem, fix="edit it there")
     return found
 
 
-def _is_plain(block: "_Block") -> bool:
-    entry = _entry(block.fields)
-    return bool(
-        len(block.lines) == len(block.fields)
-        and block.fields.get("type", "Fact").strip("*_`. ").title() in TYPES
-        and entry.source in SOURCES
-        and re.fullmatch(r"[\d-]*", entry.date)
-        and (entry.source != "observation" or _RUNS.fullmatch(entry.notes))
-    )
+def _has(text: str, words: str) -> bool:
+    """Whole words only: "port" is not in "report"."""
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(words)}(?![a-z0-9])", text.casefold()))
+
+
+def forget(workspace: Workspace, words: str, *, other_than: str = "") -> Passage:
+    """Remove the entry that `find` finds, and return it."""
+    found = find(read_memory(workspace), words, other_than=other_than)
+
+    def without(text: str) -> str:
+        copies = find(parse_memory(text), found[0].text, other_than=other_than)
+        return spliced(text, {passage.rows: "" for passage in copies})
+
+    rewrite(workspace.memory, without)
+    return found[0]
 
 
 def spliced(text: str, changes: Mapping[range, str]) -> str:
@@ -158,130 +122,3 @@ def spliced(text: str, changes: Mapping[range, str]) -> str:
         if not new and parted and lines[rows.start - 1] == "\n":
             lines[rows.start - 1] = ""
     return "".join(lines)
-
-
-def parse_memory(text: str) -> Memory:
-    """Comments are ignored, and a fenced block is prose whatever it holds."""
-    memory, text, start = Memory(), without_comments(plain_spaces(text)), 0
-    for fenced in _FENCED.finditer(text):
-        _read_blocks(text[start : fenced.start()], memory)
-        memory.prose += _passages(_sentences(fenced[0].split("\n")[1:-1]))
-        start = fenced.end()
-    _read_blocks(text[start:], memory)
-    return memory
-
-
-@dataclass
-class _Block:
-    """A paragraph or a list item. `nested` means that its fields hang from one bullet."""
-
-    indent: int
-    item: bool = False
-    lines: list[str] = field(default_factory=list)
-    fields: dict[str, str] = field(default_factory=dict)
-    nested: bool = False
-    heading: str = ""
-    rows: range = range(0)
-
-
-def _read_blocks(text: str, memory: Memory) -> None:
-    """A list is read in the light of its `lead`, the sentence with a colon that comes before it."""
-    heading = lead = ""
-    for block in _blocks(text):
-        heading, lead = block.heading or heading, lead if block.item else ""
-        if block.fields.get("statement"):
-            memory.entries.append(_entry(block.fields))
-            continue
-        sentences = _sentences(block.lines)
-        if _RULE_HEADING.fullmatch(heading) or _RULE_HEADING.fullmatch(lead):
-            memory.entries += [Entry("Constraint", passage) for passage in _passages(sentences)]
-            continue
-        memory.prose += _passages(sentences)
-        if _WORDED_RULE.search(lead):
-            memory.rules += [f"{lead} {passage}" for passage in _passages(sentences)]
-            continue
-        if not block.item and sentences and sentences[-1].rstrip("*_").endswith(":"):
-            lead = sentences.pop()
-        for sentence in sentences:
-            if labelled := _LABELLED_RULE.match(sentence):
-                memory.entries.append(Entry("Constraint", labelled[1]))
-            elif _WORDED_RULE.search(sentence):
-                memory.rules.append(sentence)
-
-
-def _entry(typed: dict[str, str]) -> Entry:
-    fields = {name: one_line(held) for name, held in typed.items()}
-    named = fields.pop("type", "").title()
-    kind = next((kind for kind in TYPES if kind in named), named or "Fact")
-    source = fields.pop("source", "").strip("*_`. ").lower() or "user"
-    return Entry(kind, source=source, **fields)
-
-
-def _blocks(text: str) -> list[_Block]:
-    blocks, gap = [_Block(0)], False
-    for row, line in _lines(text):
-        block, indent = blocks[-1], len(line) - len(line.lstrip())
-        if found := _FIELD.match(line):
-            name, sibling = found[3].lower(), bool(found[2]) and indent <= block.indent
-            whole = gap and "statement" in block.fields and indent <= block.indent
-            if not block.fields or name in block.fields or whole or (sibling and block.nested):
-                blocks.append(block := _Block(indent))
-            else:
-                block.nested = not sibling
-            block.fields[name] = found[4].strip()
-            block.lines.append(line.strip())
-        elif titled := _HEADING.match(line):
-            blocks.append(_Block(0, heading=titled[1]))
-        elif line.strip():
-            item = _ITEM.match(line)
-            if block.fields and indent > block.indent and not gap:
-                name = next(reversed(block.fields))
-                block.fields[name] = f"{block.fields[name]} {line.strip()}".strip()
-            elif gap or item or block.fields:
-                blocks.append(block := _Block(indent, bool(item)))
-            block.lines.append(line[item.end() if item else 0 :].strip())
-        gap = not line.strip()
-        if not gap:
-            blocks[-1].rows = range(blocks[-1].rows.start if blocks[-1].rows else row, row + 1)
-    return blocks
-
-
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """The numbered lines, with an entry that was typed on one line unfolded to a field on each."""
-    for row, line in enumerate(text.split("\n")):
-        found = _FIELD.match(line) if "Statement" in line else None
-        if found and found[3].lower() == "type":
-            first, *rest = _NEXT_FIELD.split(line)
-            yield row, first
-            yield from ((row, f"{found[1]}  {part}") for part in rest)
-        else:
-            yield row, line
-
-
-def _sentences(lines: list[str]) -> list[str]:
-    """Notes often lack full stops, so a short line or a rule's opening also ends a sentence."""
-    text = "".join(
-        ("\n" if line[:1].isupper() and (len(above) < 60 or _opens_rule(line)) else " ") + line
-        for above, line in pairwise(["", *lines])
-    )
-    return [
-        piece
-        for line in text.split("\n")
-        for sentence in _SENTENCE_END.split(line.strip())
-        for piece in _PIECE.findall(sentence)
-    ]
-
-
-def _opens_rule(line: str) -> bool:
-    return bool(_LABELLED_RULE.match(line) or _WORDED_RULE.match(line))
-
-
-def _passages(sentences: list[str]) -> list[str]:
-    """A paragraph whole, or if it is long, in runs of whole sentences."""
-    passages: list[str] = []
-    for sentence in sentences:
-        if passages and len(passages[-1]) + len(sentence) < PASSAGE_CHARS:
-            passages[-1] += f" {sentence}"
-        else:
-            passages.append(sentence)
-    return passages

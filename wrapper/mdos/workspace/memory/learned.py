@@ -61,7 +61,7 @@ def _learned_from(workspace: Workspace, task: str) -> Playbook | None:
     return max(ours, key=lambda workflow: origin(workflow).get("run", ""), default=None)
 
 
-def suggestions(workspace: Workspace, state: State, ended: ev.Ended) -> list[ev.Event]:
+def learning_hints(workspace: Workspace, state: State, ended: ev.Ended) -> list[ev.Event]:
     """A hint for a run that a model mended, or whose task a model has done before."""
     if ended.status != "achieved" or not state.progress.model_steps or state.started.parent:
         return []

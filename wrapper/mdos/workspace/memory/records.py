@@ -13,6 +13,11 @@ from mdos.workspace.memory import kept
 from mdos.workspace.playbooks import workflow_named
 from mdos.workspace.skills import known_paths
 
+# mdos follows these itself, or a person starts them. No model chooses one.
+OWN_RUNBOOKS = (
+    *("budget", "intake", "persist", "verify"),
+    *("adopt", "compact-memory", "correct", "examine", "improve", "learn"),
+)
 FAILURES = 3
 SUCCESSES = 2
 MOST_RUNS = 100
@@ -73,6 +78,8 @@ def improve_queue(workspace: Workspace) -> list[str]:
 
 def refuse_if_out(workspace: Workspace, workflow: str = "", skills: Sequence[str] = ()) -> None:
     """Raise UsageError if one of these, which no person named, is out of automatic choice."""
+    if Path(workflow.strip()).stem.lower() in OWN_RUNBOOKS:
+        raise UsageError(f"only a person may choose {workflow}", fix="do the task without it")
     for path in _paths(workspace, workflow, skills):
         if record_of(workspace, path).out:
             raise UsageError(

@@ -7,32 +7,39 @@ from datetime import date
 from pathlib import Path
 
 from mdos.core.journal import decode
-from mdos.system.common import Workspace, digest
+from mdos.system.common import UsageError, Workspace, digest
 from mdos.workspace.markdown import append, read_notes
-from mdos.workspace.memory.entries import Entry, add_entry, read_memory
+from mdos.workspace.memory.entries import add_entry, forget, read_memory
+from mdos.workspace.memory.reading import Entry
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Held:
-    """`decision` is `accepted`, `rejected`, or empty while it waits."""
+    """`decision` is `accepted`, `rejected`, or empty while it waits.
+
+    `replaces` is the entry that it corrects.
+    """
 
     entry: Entry
     why: str
     decision: str = ""
+    replaces: str = ""
 
     @property
     def id(self) -> str:
         return digest(self.entry.key)[:8]
 
 
-def hold(workspace: Workspace, entry: Entry, why: str) -> None:
+def hold(workspace: Workspace, entry: Entry, why: str, replaces: str = "") -> None:
     """Queue the entry, unless it waits already or was rejected."""
 
     def addition(text: str) -> str:
         earlier = _latest(text).get(entry.key)
-        return "" if earlier and earlier.decision != "accepted" else _line(Held(entry, why))
+        if earlier and earlier.decision != "accepted":
+            return ""
+        return _line(Held(entry, why, replaces=replaces))
 
     append(_queue(workspace), addition)
 
@@ -52,9 +59,16 @@ def was_rejected(workspace: Workspace, entry: Entry) -> bool:
 def settle(workspace: Workspace, held: Held, *, accept: bool) -> None:
     """An accepted entry stays an observation, and is dated today so that it has its full life."""
     if accept:
-        add_entry(workspace, replace(held.entry, date=date.today().isoformat()))
+        keep(workspace, replace(held, entry=replace(held.entry, date=str(date.today()))))
     line = _line(replace(held, decision="accepted" if accept else "rejected"))
     append(_queue(workspace), lambda _: line)
+
+
+def keep(workspace: Workspace, held: Held) -> None:
+    add_entry(workspace, held.entry)
+    if held.replaces in (passage.text for passage in read_memory(workspace).passages):
+        with suppress(UsageError):
+            forget(workspace, held.replaces, other_than=held.entry.key)
 
 
 def _queue(workspace: Workspace) -> Path:

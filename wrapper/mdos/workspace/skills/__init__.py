@@ -7,7 +7,7 @@ from mdos.workspace.skills.catalogue import (
     skill_files,
     skill_folders,
     skill_text,
-    sync_skills,
+    with_project,
 )
 from mdos.workspace.skills.system_text import instructions
 
@@ -19,5 +19,5 @@ __all__ = [
     "skill_files",
     "skill_folders",
     "skill_text",
-    "sync_skills",
+    "with_project",
 ]

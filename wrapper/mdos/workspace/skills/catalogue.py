@@ -1,18 +1,21 @@
 """Agent Skills folders, loaded leniently. A skill is identified by its path."""
 
+import json
 import os
 import re
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from mdos.system.common import Index, Item, UsageError, Workspace, stamps, with_index, write_atomic
+from mdos.system.common import UsageError, Workspace, within, write_atomic
 from mdos.system.prompts import render
 from mdos.workspace.config import Settings
 from mdos.workspace.markdown import Document, FrontMatter, one_line, read_text, split_front_matter
 
+PROJECT_FOLDERS = (".agents/skills", ".claude/skills")
 MOST_DEPTH = 6
 MOST_RECIPES = 6
 _PASSED_OVER = {".git", ".venv", "node_modules", "__pycache__"}
@@ -22,7 +25,8 @@ _PASSED_OVER = {".git", ".venv", "node_modules", "__pycache__"}
 class Skill:
     """`path` is its SKILL.md, relative to the workspace. `recipes` are its section headings.
 
-    A `manual` skill asks not to be offered to a model.
+    A `manual` skill asks not to be offered to a model. One `is_shadowed` if an earlier folder of
+    skills has its name.
     """
 
     name: str
@@ -30,15 +34,39 @@ class Skill:
     path: str
     recipes: list[str]
     manual: bool = False
+    is_shadowed: bool = False
 
     @property
     def folder(self) -> str:
         return os.path.dirname(self.path)
 
 
+def with_project(settings: Settings, project: Path) -> Settings:
+    """The settings, with the folders in which Codex and Claude Code find the project's skills."""
+    folders = (str(project / folder) for folder in PROJECT_FOLDERS)
+    return replace(settings, skill_dirs=(*settings.skill_dirs, *folders))
+
+
 def list_skills(workspace: Workspace, settings: Settings) -> list[Skill]:
-    """Every readable skill, by path."""
-    return with_index(workspace, lambda index: sync_skills(index, workspace, settings))
+    """Every readable skill, by path. It brings SKILLS_INDEX.md and the cache up to date."""
+    roots, cached = _roots(workspace, settings), _read_cache(workspace)
+    files = sorted(_walk(workspace, roots)[0])
+    found: dict[str, Skill] = {}
+    earlier: set[str] = set()
+    for root in roots:
+        for file in (file for file in files if within(file, root)):
+            with suppress(OSError, UsageError):
+                stamp = _stamp(file)
+                if stamp not in found:
+                    skill = cached.get(stamp) or _read(workspace, Path(file))
+                    found[stamp] = replace(skill, is_shadowed=skill.name.casefold() in earlier)
+        earlier = {skill.name.casefold() for skill in found.values()}
+    skills = sorted(found.values(), key=lambda skill: skill.path)
+    with suppress(OSError):
+        _publish(workspace.skills_index, skills)
+        if found != cached:
+            write_atomic(_cache(workspace), json.dumps(found, default=vars))
+    return skills
 
 
 def skill_text(
@@ -58,7 +86,7 @@ def skill_text(
 
 def known_paths(workspace: Workspace, names: Sequence[str]) -> list[str]:
     """The paths of the named skills, among those that were last listed."""
-    skills = with_index(workspace, lambda index: [Skill(**v) for v in index.tagged("skill")])
+    skills = list(_read_cache(workspace).values())
     paths = []
     for name in names:
         with suppress(UsageError):
@@ -80,14 +108,21 @@ def skill_folders(workspace: Workspace, settings: Settings) -> list[Path]:
     return list(dict.fromkeys(roots + targets))
 
 
-def sync_skills(index: Index, workspace: Workspace, settings: Settings) -> list[Skill]:
-    """Bring the index and SKILLS_INDEX.md up to date, and return the skills."""
-    files = skill_files(workspace, settings)
-    index.sync("skill", stamps(files), lambda path: _items(workspace, Path(path)))
-    skills = [Skill(**value) for value in index.tagged("skill")]
-    with suppress(OSError):
-        _publish(workspace.skills_index, skills)
-    return skills
+def _cache(workspace: Workspace) -> Path:
+    return workspace.state / "skills.json"
+
+
+def _read_cache(workspace: Workspace) -> dict[str, Skill]:
+    """The skills as they were last listed, by their files' stamps."""
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        stored: dict[str, Any] = json.loads(_cache(workspace).read_bytes())
+        return {stamp: Skill(**fields) for stamp, fields in stored.items()}
+    return {}
+
+
+def _stamp(file: str) -> str:
+    stat = os.stat(file)
+    return f"{file}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
 def _roots(workspace: Workspace, settings: Settings) -> list[Path]:
@@ -137,23 +172,19 @@ def load_skill(path: Path) -> FrontMatter:
     return split_front_matter(read_text(path), path, lenient=True)
 
 
-def _items(workspace: Workspace, path: Path) -> list[Item]:
-    try:
-        front = load_skill(path)
-    except UsageError:
-        return []
+def _read(workspace: Workspace, path: Path) -> Skill:
+    front = load_skill(path)
     document = Document(front.body, lenient=True)
     prose = "\n".join(document.prose.get(line, "") for line in range(len(document.rows)))
     paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#+ .*|^.+\n(?:=+|-{3,}) *$", "", prose))
     first = next((paragraph for paragraph in paragraphs if paragraph.strip()), "")
-    skill = Skill(
+    return Skill(
         name=_words(front.values.get("name")) or one_line(path.parent.name),
         description=_words(front.values.get("description")) or one_line(first),
         path=os.path.relpath(path, workspace.root),
         recipes=[one_line(h) for h in re.findall(r"(?m)^#{2,3} +(.+)", prose)[:MOST_RECIPES]],
         manual=_words(front.values.get("disable-model-invocation")).lower() in ("true", "yes"),
     )
-    return [Item(vars(skill), " ".join([skill.description, *skill.recipes]), skill.name)]
 
 
 def _words(value: object) -> str:
@@ -182,7 +213,7 @@ def _choose(workspace: Workspace, skills: list[Skill], wanted: str) -> Skill:
     path = os.path.relpath(workspace.root / os.path.expanduser(wanted.strip()), workspace.root)
     for found in (
         [skill for skill in skills if path in (skill.path, skill.folder)],
-        [skill for skill in skills if skill.name.casefold() == name],
+        [skill for skill in skills if skill.name.casefold() == name and not skill.is_shadowed],
         [skill for skill in skills if os.path.basename(skill.folder).casefold() == name],
     ):
         if len(found) == 1:

@@ -169,10 +169,7 @@ def _hold_memory(workspace: Workspace, source: Source, other: Workspace) -> int:
     except UsageError as error:
         source.leave(other.memory, error.problem)
         return 0
-    prose = [
-        memory.Entry("Constraint" if any(rule in text for rule in theirs.rules) else "Fact", text)
-        for text in theirs.prose
-    ]
+    prose = [memory.Entry("Fact", text) for text in theirs.prose]
     known = memory.read_memory(workspace).known() | {
         h.entry.key for h in memory.awaiting_review(workspace)
     }
