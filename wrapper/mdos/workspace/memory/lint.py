@@ -7,22 +7,23 @@ from pathlib import Path
 from mdos.system.common import UsageError, Workspace
 from mdos.workspace.config import Settings, load_settings
 from mdos.workspace.playbooks.lint import Finding
-from mdos.workspace.skills import load_skill, skill_files
+from mdos.workspace.skills import load_skill, skill_files, with_project
 
 DESCRIPTION_CHARS = 1024
 
 
-def lint_skills(workspace: Workspace) -> list[Finding]:
+def lint_skills(workspace: Workspace, project: Path | None = None) -> list[Finding]:
     try:
         settings = load_settings(workspace)
     except UsageError:
         settings = Settings()  # linting TOOLS.md reports that
+    own = sorted(skill_files(workspace, settings))
     names: Counter[str] = Counter()
-    return [
-        finding
-        for file in sorted(skill_files(workspace, settings))
-        for finding in _lint(Path(file), names)
-    ]
+    findings = [finding for file in own for finding in _lint(Path(file), names)]
+    if project:  # It often has one skill in both its folders, which is no fault.
+        for file in sorted({*skill_files(workspace, with_project(settings, project))} - {*own}):
+            findings += _lint(Path(file), Counter())
+    return findings
 
 
 def _lint(path: Path, names: Counter[str]) -> Iterator[Finding]:
