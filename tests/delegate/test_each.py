@@ -211,6 +211,7 @@ def test_a_row_can_be_learned_but_not_the_whole(box, model):
     box.write("rows.csv", "name\na\n")
     (row,) = box.json("run", "task.md", "--each", "rows.csv")["rows"]
     assert "one row" in box.json("learn", "--name", "greet")["message"]
+    model.script("## Steps\n1. Greet them.\n")
     assert box.json("learn", row["run"], "--name", "greet")["waiting_for"] == "approval"
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support.box import steps, wait_until
+from support.learning import draft, example, holds
 from support.model_server import done, shell, write
 
 ROLLBACK = (
@@ -164,6 +165,8 @@ def test_a_learned_workflow_keeps_its_undo_and_a_rollback_that_asks(box, model):
     model.script(shell("sort in.txt > out.txt"), done())
     task = "## Steps\n1. Sort in.txt into out.txt\n```sh undo network\nrm out.txt\n```\n"
     assert box.run(f"{task}## Verify\n- `test -s out.txt`\n{ROLLBACK}")["exit"] == 0
+    second = example({"in.txt": "z\ny\n"}, holds("out.txt", "y\nz\n"))
+    model.script(draft("sort in.txt > out.txt"), second)
     assert box.cli("learn", "--name", "sorter", "--yes").returncode == 0
     shown = box.json("run", "sorter", "--dry-run")["steps"]
     assert [(one["section"], one["commands"]) for one in shown[:3]] == [

@@ -76,8 +76,7 @@ def test_what_is_learned_leaves_out_the_failed_attempt(box, model):
     model.script(*WRONG, shell("echo hello > a.txt"), done())
     assert box.run(front(attempts=2, tries=1) + TASK)["status"] == "achieved"
     box.json("learn", "--name", "greet", "--yes")
-    learned = box.read("WORKFLOWS/greet.md")
-    assert "echo hello > a.txt" in learned and "junk" not in learned
+    assert "echo hello > a.txt" in model.heard() and "junk" not in model.heard()
 
 
 @pytest.mark.parametrize("value", ["0", "many", "1.5"])

@@ -232,8 +232,7 @@ def test_continue_keeps_it_on_the_runs_branch_and_tells_it_what_went_before(box,
     assert (other["status"], len(worker.briefs())) == ("achieved", 2)
 
 
-def test_replay_and_learn_do_not_start_it(box, worker):
+def test_replay_does_not_start_it(box, worker):
     box.run(TASK, "--worker", worker(HELLO))
     assert box.json("replay")["exit"] == 0
-    assert box.json("learn", "--name", "greet", "--yes")["exit"] == 0
-    assert "sh run" not in box.read("WORKFLOWS/greet.md") and len(worker.briefs()) == 1
+    assert len(worker.briefs()) == 1

@@ -1,206 +1,215 @@
-"""The `learn` operation: an achieved run becomes a workflow, which is proven and then proposed."""
+"""The `learn` operations, with which WORKFLOWS/learn.md drafts, proves and offers a workflow."""
 
-import re
-import shlex
-from collections.abc import Sequence
-from dataclasses import replace
+import os
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mdos.api import (
-    Block,
-    Check,
+    History,
     NotAchieved,
-    Playbook,
     Run,
-    State,
-    Step,
     Store,
     UsageError,
-    Workspace,
+    common,
     count,
-    journal,
+    first,
     markdown,
     one_line,
-    playbooks,
     program,
-    wording,
 )
-from mdos.api import events as ev
-from mdos_plugins.learn import hosted, page, skill
-from mdos_plugins.learn.moves import Recording, read_recording, relative
-from mdos_plugins.learn.page import Item
-from mdos_plugins.learn.parts import Part, judge
-from mdos_plugins.learn.pruning import Pruned, prune
-from mdos_plugins.learn.stage import prove, staged
-from mdos_plugins.missions.stores import ROWS
-
-KINDS = ("workflow", "replace", "skill")
-_RESERVED = (*playbooks.NOT_RUNBOOKS, "readme")
-
-
-def task_for(workspace: Workspace, run_ids: Sequence[str], name: str | None, kind: str) -> Playbook:
-    """The task that learns from these runs. Raises UsageError for all that is known by now."""
-    states = [state for run_id in run_ids for state in _meant(workspace, run_id)]
-    name = _admit(workspace, states if kind == "skill" else states[:1], name, kind)
-    line = shlex.join(["learn", kind, name, *dict.fromkeys(state.run for state in states)])
-    step = Step(f"Learn {name}", blocks=(Block("agent", line),))
-    return Playbook("learn", line, title=step.title, steps=(step,))
+from mdos_plugins.improve.evals.cases import parse_cases
+from mdos_plugins.learn import material, page, skill
+from mdos_plugins.learn.asking import Unusable, ask_until_usable, is_blind
+from mdos_plugins.learn.draft import (
+    Draft,
+    read_draft,
+    unscripted,
+    what_needs_a_model,
+    without_clock,
+    without_scripts,
+)
+from mdos_plugins.learn.example import NoExample, as_case, read_example
+from mdos_plugins.learn.offer import DENIED, READ_CLOSELY, Proposed, offer
+from mdos_plugins.learn.proof import prove
+from mdos_plugins.learn.recording import Recording, read_recording
+from mdos_plugins.learn.sources import admit, workflow_path
 
 
-def _meant(workspace: Workspace, run_id: str) -> list[State]:
-    """The run, or if it is one of `learn` itself, those that it learns from."""
-    state = journal.load(workspace, run_id)
-    task = state.started.task
-    if task.name != "learn" or task.path or not task.steps:
-        return [state]
-    ((_, words),) = playbooks.operation_lines(task.steps[0].blocks[0])
-    return [journal.load(workspace, source) for source in words[3:]]
+@dataclass(frozen=True)
+class Example:
+    """A section for a file of cases, or else `why` there is none."""
+
+    text: str = ""
+    why: str = "the runbook asks for no second example"
+    blind: bool = True
 
 
-def _admit(workspace: Workspace, states: Sequence[State], name: str | None, kind: str) -> str:
-    for state in states:
-        if state.status != "achieved":
-            problem = (
-                f"run {state.run} is {wording.verdict(state)}, and only an achieved run is learned"
-            )
-            raise UsageError(problem, fix=f"pick one from `{program()} runs`")
-        if ROWS.get(state.playbook):
-            raise UsageError(f"run {state.run} ran rows", fix="learn from the run of one row")
-    state = states[0]
-    workflow = state.playbook.workflow
-    if state.started.task.workflow and not state.progress.model_steps and kind != "skill":
-        raise UsageError(f"run {state.run} followed the workflow {workflow}, and used no model")
-    mended = workflow if state.progress.repaired and kind != "skill" else ""
-    slug = "-".join(re.findall(r"[^\W_]+", wording.objective(state).lower())[:5])[:64]
-    name = (mended or slug if name is None else name).removesuffix(".md")
-    if not (mended and name == mended) and not re.fullmatch(r"\w[\w-]{0,63}", name):
-        fix = "give --name letters, digits and `-`, such as weekly-totals"
-        raise UsageError(f"`{one_line(name)}` cannot be a name", fix=fix)
-    if name.lower() in _RESERVED:
-        raise UsageError(f"the name `{name}` is reserved", fix="give another --name")
-    if kind == "skill" and (workspace.skills / name).exists():
-        raise UsageError(f"there is a skill `{name}` already", fix="give another --name")
-    if kind == "workflow" and name != mended and _path(workspace, name).exists():
-        fix = "give another --name, or pass --replace to see the change as a diff"
-        raise UsageError(f"there is a workflow `{name}` already", fix=fix)
-    return name
-
-
-def _path(workspace: Workspace, name: str) -> Path:
-    return playbooks.workflow_named(workspace, name) or workspace.workflows / f"{name}.md"
+DRAFT = Store("learn.draft", Draft)
+EXAMPLE = Store("learn.example", Example)
+PROVEN = Store("learn.proven", Draft)
+FILES = Store("learn.files", list[Proposed])
 
 
 def operate(run: Run, words: list[str]) -> None:
-    """`learn KIND NAME RUN...`. The draft is kept, so that a yes covers what was proven."""
-    if len(words) < 3 or words[0] not in KINDS:
-        raise NotAchieved(f"Write `learn {'|'.join(KINDS)} NAME RUN`.")
-    kind, name, *sources = words
-    kept = Store(run.key, dict[str, Any])
-    if (draft := kept.get(run.state)) is None:
-        found = (journal.find(run.workspace, run.project, source) for source in sources)
-        recordings = [read_recording(run.workspace, run_id) for run_id in found]
-        _admit(run.workspace, [recording.state for recording in recordings], name, kind)
-        if kind == "skill":
-            draft = skill.draft(run, name, [(r, _analyse(run, r)[1]) for r in recordings])
+    if len(words) > 2 and words[0] == "skill":
+        return skill.learn(run, words[1], words[2:])
+    if len(words) > 2 and words[0] in ("workflow", "replace"):
+        return _finish_stored(run, words[1])
+    if len(words) != 1 or words[0] not in _OPERATIONS:
+        raise NotAchieved(f"After `learn`, write one of: {', '.join(_OPERATIONS)}.")
+    values = run.state.variables
+    if not {"run", "name"} <= values.keys():
+        raise NotAchieved("`learn` needs the inputs `run` and `name`.")
+    source = History(run.workspace).find(run.project, values["run"])
+    recording = read_recording(run.workspace, source)
+    if FILES.get(run.state) is None:
+        kind = "replace" if values.get("replace") == "yes" else "workflow"
+        admit(run.workspace, [recording.state], values["name"], kind)
+    return _OPERATIONS[words[0]](run, recording)
+
+
+def _draft(run: Run, recording: Recording) -> None:
+    _new_page(run, recording, unscripted(recording, ""))  # A secret stops it before any cost.
+    needs_model = what_needs_a_model(run, recording)
+    request = f"{run.state.step.text}\n\n{material.for_draft(run, recording)}"
+    read = partial(read_draft, run, recording, needs_model=needs_model)
+    try:
+        if recording.result or recording.state.moved_refs:
+            draft = ask_until_usable(run, recording, request, read)
         else:
-            draft = _draft(run, name, recordings[0])
-        if any(note.kind == "untrusted" for r in recordings for note in r.state.notes):
-            draft["reason"] += " The run may have read pasted or fetched text, so read it closely."
-        run.emit(kept.set(draft))
-    if kind == "skill":
-        return skill.offer(run, name, draft)
-    path = _path(run.workspace, name)
-    if not run.propose(path, draft["text"], base=draft["base"], reason=draft["reason"]):
-        raise NotAchieved("The proposal was denied, and nothing was written.")
-    said = f"Learned WORKFLOWS/{path.name}: {draft['reason']} `{program()} run {name}` runs it."
-    return run.emit(ev.Noted("hint", said))
+            draft = unscripted(recording, "it changed no file")
+    except Unusable as problem:
+        draft = unscripted(recording, one_line(str(problem), 300))
+    run.emit(DRAFT.set(draft))
 
 
-def _analyse(run: Run, recording: Recording) -> tuple[Pruned, list[Part]]:
-    run.say(f"Rehearsing run {recording.state.run} on a copy of its snapshot.")
-    hosted.unfold(run, recording)
-    pruned = prune(run, recording)
-    with staged(run, recording) as stage:
-        return pruned, judge(stage, recording, pruned.moves)
+def _example(run: Run, recording: Recording) -> None:
+    draft = _drafted(run)
+    if not draft.scripts:
+        return
+    inputs = draft.values(recording)
+    request = f"{run.state.step.text}\n\n{material.for_example(run, recording, inputs)}"
+    read = partial(read_example, run, recording, inputs=inputs)
+    try:
+        text = ask_until_usable(run, recording, request, read, fresh=True)
+        example = Example(text, "", is_blind(run))
+    except Unusable as problem:
+        example = Example(why=one_line(str(problem), 300))
+    except NoExample as why:
+        example = Example(why=f"no second example could be written: {why}")
+    run.emit(EXAMPLE.set(example))
 
 
-def _draft(run: Run, name: str, recording: Recording) -> dict[str, Any]:
-    """The workflow's `text`, the `base` that it replaces, and the `reason` to say yes."""
-    pruned, parts = _analyse(run, recording)
-    path = _path(run.workspace, name)
+def _prove(run: Run, recording: Recording) -> None:
+    draft, example = _drafted(run), EXAMPLE.get(run.state) or Example()
+    why = example.why
+    if example.text:
+        try:
+            return run.emit(PROVEN.set(prove(run, recording, draft, as_case(example.text))))
+        except Unusable as problem:
+            why = one_line(str(problem), 300)
+    reasons = dict.fromkeys(draft.scripts, why)
+    return run.emit(PROVEN.set(without_scripts(recording, draft, reasons)))
+
+
+def _offer(run: Run, recording: Recording) -> None:
+    """The files are kept, so that a yes covers exactly what was proven and shown."""
+    if PROVEN.get(run.state) is None:
+        _prove(run, recording)
+    draft, example = PROVEN.get(run.state), EXAMPLE.get(run.state) or Example()
+    assert draft
+    name = _name(run)
+    if (files := FILES.get(run.state)) is None:
+        path = workflow_path(run.workspace, name)
+        files = [_workflow(run, recording, draft, path)]
+        if draft.scripts:
+            files += _cases(run, path, example.text)
+        run.emit(FILES.set(files))
+    reason = _account(recording, draft, example)
+    offer(run, "workflow", name, files, reason)
+    run.note(f"Learned {files[0].path}: {reason} `{program()} run {name}` runs it.")
+
+
+_OPERATIONS = {"draft": _draft, "example": _example, "prove": _prove, "offer": _offer}
+
+
+def _name(run: Run) -> str:
+    return run.state.variables["name"].removesuffix(".md")
+
+
+def _drafted(run: Run) -> Draft:
+    if (draft := DRAFT.get(run.state)) is None:
+        raise NotAchieved("There is no draft: a step with `learn draft` must come first.")
+    return draft
+
+
+def _workflow(run: Run, recording: Recording, draft: Draft, path: Path) -> Proposed:
     base = markdown.read_notes(path) if path.exists() else None
-    items = page.items_of(recording, pruned.moves, parts)
-    mends = bool(
-        recording.state.progress.repaired and base and recording.playbook.workflow == path.stem
-    )
-    if mends:
-        items = [
-            item if index in recording.state.progress.repaired else replace(item, step=step, why="")
-            for index, (item, step) in enumerate(zip(items, recording.playbook.steps, strict=True))
-        ]
-        if doubts := [
-            items[n].why for n in recording.state.progress.repaired if not items[n].step.of("run")
-        ]:
-            why = doubts[0] or "it changed no file"
-            raise NotAchieved(
-                f"The model's fix is no script, as {why}. {path.name} stays as it is."
-            )
-    text, failure, held = _proven(run, recording, pruned, items, path if mends else None)
-    if failure and not mends:
-        run.emit(ev.Noted("warning", f"The scripted draft failed its proof. {one_line(failure)}"))
-        doubted = [Part(part.moves, why="its script failed the proof") for part in parts]
-        items = page.items_of(recording, pruned.moves, doubted)
-        text, failure, held = _proven(run, recording, pruned, items, None)
-    if failure:
-        raise NotAchieved(f"The draft failed its proof, so nothing is proposed. {failure}")
-    return {"text": text, "base": base, "reason": _account(recording, pruned, items, held)}
+    repaired = recording.state.progress.repaired
+    if base and repaired and recording.playbook.workflow == path.stem:
+        for index in repaired:
+            if why := draft.steps[index].why:
+                raise NotAchieved(
+                    f"The model's fix is no script, as {why}. {path.name} stays as it is."
+                )
+        text = page.mended_page(path, recording, draft)
+    else:
+        text = _new_page(run, recording, draft)
+    return Proposed(os.path.relpath(path, run.workspace.root), text, base)
 
 
-def _proven(
-    run: Run, recording: Recording, pruned: Pruned, items: list[Item], mended: Path | None
-) -> tuple[str, str, int]:
-    """The draft's text, why its proof failed if it did, and how many blocks that held back."""
-    with staged(run, recording) as stage:
-        if mended:
-            old, new = recording.playbook.steps, tuple(item.step for item in items)
-            text = page.amended(playbooks.load_playbook(mended), old, new)
-            written = playbooks.parse_playbook(text, name=mended.stem).steps
-            draft = replace(recording.playbook, steps=written + new[len(written) :])
-        else:
-            text = page.page(recording, items, stage.run.scrub)
-            draft = playbooks.parse_playbook(text, name="draft")
-            # The checks that hold only for that day's data judge the proof too.
-            lasting = {check.command for check in page.lasting_checks(recording)}
-            draft = replace(draft, checks=draft.checks + _checks(recording, but=lasting))
-        if len(draft.steps) != len(items):
-            return text, "Its steps are not those of the run.", 0
-        failure, held = prove(stage, draft, [item.moves for item in items])
-        left = {path: stage.manifest.get(path) for path in pruned.files}
-        unlike = [
-            path
-            for path, entry in pruned.files.items()
-            if (entry != left[path] if pruned.exact else bool(entry) != bool(left[path]))
-        ]
-    return text, failure or (f"{unlike[0]} is not as the run left it." if unlike else ""), held
+def _cases(run: Run, workflow: Path, section: str) -> list[Proposed]:
+    """The workflow's file of cases with one more, unless it has that one or can't be read."""
+    path = workflow.parent / "examples" / workflow.name
+    base = markdown.read_notes(path) if path.exists() else None
+    text = f"{(base or f'# Cases for {workflow.stem}').rstrip()}\n\n{section}"
+    try:
+        parse_cases(text, path)
+    except UsageError as error:
+        run.note(f"The second example is not added to {path}: {error.problem}.", "warning")
+        return []
+    return [Proposed(os.path.relpath(path, run.workspace.root), text, base)]
 
 
-def _checks(recording: Recording, but: set[str]) -> tuple[Check, ...]:
-    project = recording.state.started.project
-    rest = (check for check in recording.playbook.checks if check.command not in but)
-    return tuple(replace(check, command=relative(check.command, project)) for check in rest)
+def _new_page(run: Run, recording: Recording, draft: Draft) -> str:
+    scrub = History(run.workspace).scrubber(recording.state)
+    text = page.new_page(_name(run), recording, draft, scrub)
+    if common.scrubber.MARKER in run.scrub(scrub(text)):
+        raise NotAchieved(
+            "The task's text or one of its checks holds a secret, which no workflow may. "
+            "Pass it as an input, run the task again, and learn that run."
+        )
+    return text
 
 
-def _account(recording: Recording, pruned: Pruned, items: list[Item], held: int) -> str:
-    scripted = sum(item.step.scripted for item in items)
-    dropped = len(recording.moves) - len(pruned.moves)
-    said = [
-        f"{count(scripted, 'scripted step')} and {count(len(items) - scripted, 'model step')}, "
-        f"proven on a copy of run {recording.state.run}, with {count(dropped, 'action')} dropped."
-    ]
-    said += [f"Step {n} needs a model: {item.why}." for n, item in enumerate(items, 1) if item.why]
-    if held:
-        said.append(f"The proof did not run {count(held, 'block')} that could reach beyond it.")
-    if lost := len(recording.playbook.checks) - len(page.lasting_checks(recording)):
-        said.append(f"Left out: {count(lost, 'check')} in which the model expected this answer.")
+def _account(recording: Recording, draft: Draft, example: Example) -> str:
+    scripted = sum(one.step.scripted for one in draft.steps)
+    by_model = len(draft.steps) - scripted
+    said = [f"{count(scripted, 'scripted step')} and {count(by_model, 'model step')}."]
+    if draft.scripts:
+        said.append(
+            f"The new scripts reproduce run {recording.state.run}, and pass a second example."
+        )
+        if not example.blind:
+            said.append("The host supplied both, so its writer may have seen the draft.")
+        made = {without_clock(recording, path) for one in draft.steps for path in one.left}
+        if omitted := [p for p in recording.result if without_clock(recording, p) not in made]:
+            said.append(f"They do not make {', '.join(first(omitted, 4))}, which the run left.")
+    for number, one in enumerate(draft.steps, 1):
+        if one.why:
+            said.append(f"Step {number} needs a model: {one.why}.")
+    if any(note.kind == "untrusted" for note in recording.state.notes):
+        said.append(READ_CLOSELY)
     return " ".join(said)
+
+
+def _finish_stored(run: Run, name: str) -> None:
+    """A stored run's one step may be `learn workflow NAME RUN`, with a draft that awaits a yes."""
+    if (draft := Store(run.key, dict[str, Any]).get(run.state)) is None:
+        raise NotAchieved(f"This run has no draft. `{program()} learn` starts again.")
+    path = workflow_path(run.workspace, name)
+    if not run.propose(path, draft["text"], base=draft["base"], reason=draft["reason"]):
+        raise NotAchieved(DENIED)
+    run.note(f"Learned WORKFLOWS/{path.name}: {draft['reason']}")
