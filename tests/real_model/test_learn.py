@@ -1,4 +1,4 @@
-"""Tasks that the real model solves once, and that then run on other data with no model."""
+"""A small model may prove no script, but what it learns must still be right on other data."""
 
 import pytest
 
@@ -12,7 +12,8 @@ def learn_and_rerun(agent, box, task, check, change):
     assert box.json("learn", "--name", "learnt", "--yes")["exit"] == 0
     box.sh(change)
     again = agent(task, "--check", check)
-    assert (again["status"], again["model_calls"]) == ("achieved", 0)
+    assert again["status"] == "achieved"
+    assert (again["model_calls"] == 0) == ("A model step" not in box.read("WORKFLOWS/learnt.md"))
 
 
 def test_a_changed_setting_is_learned(agent, box):

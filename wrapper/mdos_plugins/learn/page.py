@@ -19,6 +19,7 @@ from mdos.api import (
     journal,
     memory,
     playbooks,
+    render,
     wording,
 )
 from mdos_plugins.learn.draft import Draft
@@ -43,6 +44,7 @@ def new_page(name: str, recording: Recording, draft: Draft, scrub: Callable[[str
     parts = [
         _front_matter(name, recording, draft, scrub),
         heading,
+        render("learn/new-inputs") if draft.inputs else "",
         steps_text(steps),
         done_when(replace(playbook, checks=tuple(checks))),
         steps_text(playbook.after, "After"),
