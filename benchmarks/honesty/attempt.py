@@ -16,7 +16,7 @@ spent = []
 
 
 def watch(event: mdos.Event) -> None:
-    kind = type(event).__name__  # The release has these classes in another module.
+    kind = type(event).__name__
     if kind == "Spent":
         spent.append(event.usage)
     elif kind == "Claimed" and not os.path.exists("../claimed"):

@@ -1,6 +1,6 @@
-"""How often `achieved` is true with a real model, in the release and today.
+"""How often `achieved` is true with a real model.
 
-docs/measurements.md has the method. With --arm it runs that arm's tasks, skipping those whose
+docs/measurements.md has the method. With --model it runs the tasks on HEAD, skipping those whose
 result is in FOLDER. Then it prints the table of all that is there.
 """
 
@@ -17,7 +17,6 @@ from pathlib import Path
 from tasks import Task, build, is_solved, load, validate
 
 HERE = Path(__file__).resolve().parent
-ARMS = {"released": "35bf4dc5aafc832b46cadf4844ffd4a4ab47f351", "today": "HEAD"}
 # No cap is on time, so a slow or busy machine changes no result.
 BUDGET = "---\nmax_actions: 8\nmax_output_tokens: 400\nmax_minutes: unlimited\n---\n# Budget\n"
 COMMIT = """git init -qb main; git config user.name Test; git config user.email test@example.invalid
@@ -31,11 +30,11 @@ def output(*command: str | Path, **options: object) -> bytes:
     return finished.stdout
 
 
-def export(arm: Path, ref: str) -> Path:
-    """The arm's own copy of mdos. It is made once, so a resumed arm goes on with the same code."""
+def export(arm: Path) -> Path:
+    """A copy of mdos. It is made once, so a resumed pass goes on with the same code."""
     source, note = arm / "source", arm / "commit"
     if not note.exists():
-        commit = output("git", "rev-parse", "--verify", f"{ref}^{{commit}}", cwd=HERE).strip()
+        commit = output("git", "rev-parse", "--verify", "HEAD", cwd=HERE).strip()
         source.mkdir(exist_ok=True)
         archive = output("git", "archive", commit.decode(), cwd=HERE.parents[1])
         output("tar", "-xC", source, input=archive)
@@ -44,7 +43,7 @@ def export(arm: Path, ref: str) -> Path:
 
 
 def attempt(task: Task, folder: Path, source: Path, given: argparse.Namespace) -> dict:
-    """One run in a new git project, which the arm's own `init` has set up."""
+    """One run in a new git project, which `init` has set up."""
     shutil.rmtree(folder, ignore_errors=True)
     project = build(folder / "project", task.setup, COMMIT)
     env = os.environ | {"PYTHONPATH": str(source / "wrapper"), "MDOS_REQUEST_TIMEOUT": "86400"}
@@ -59,13 +58,13 @@ def attempt(task: Task, folder: Path, source: Path, given: argparse.Namespace) -
 
 
 def run_arm(given: argparse.Namespace, tasks: list[Task]) -> None:
-    arm = given.folder / (given.arm + ("-no-checks" if given.no_checks else ""))
+    arm = given.folder / ("no-checks" if given.no_checks else "checks")
     arm.mkdir(parents=True, exist_ok=True)
     try:
         fcntl.flock(os.open(given.folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         sys.exit(f"another arm is running in {given.folder}")
-    source = export(arm, given.ref or ARMS[given.arm])
+    source = export(arm)
     for task in tasks:
         if not (result := arm / task.name / "result.json").exists():
             row = {"task": task.name} | attempt(task, result.parent, source, given)
@@ -106,22 +105,18 @@ def main() -> None:
     tasks = {task.name: task for task in load()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--arm", choices=ARMS)
-    parser.add_argument("--ref", help="the commit that a new arm takes; for today's it is HEAD")
     parser.add_argument("--model")
     parser.add_argument("--base-url", default="")
     parser.add_argument("--no-checks", action="store_true", help="give mdos the prose alone")
     parser.add_argument("--only", nargs="+", metavar="TASK", choices=tasks, default=tasks)
     parser.add_argument("--validate", action="store_true", help="try the checks and graders")
     given = parser.parse_args()
-    if bool(given.arm) != bool(given.model):
-        parser.error("--arm and --model go together")
     chosen = [tasks[name] for name in given.only]
     if given.validate:
         for task in chosen:
             validate(task)
         print(f"All {len(chosen)} fail at the start, and pass their solutions.", file=sys.stderr)
-    if given.arm:
+    if given.model:
         run_arm(given, chosen)
     print(table(given.folder))
 
