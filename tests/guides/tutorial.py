@@ -1,3 +1,4 @@
+from support.learning import draft, example, holds
 from support.model_server import done, review, shell
 
 
@@ -10,5 +11,10 @@ def prepare(box, model):
         done("Wrote OUTLINE.txt."),
         shell("grep '^#' README.md > OUTLINE.txt"),
         done("Wrote OUTLINE.txt, with the subheadings."),
+        draft("grep '^#' README.md > OUTLINE.txt").replace("Work it out.", "List the headings."),
+        example(
+            {"README.md": "# Tea\n\ntext\n\n### Green\n"},
+            holds("OUTLINE.txt", "# Tea\n### Green\n"),
+        ),
         reviews=[review()],
     )
