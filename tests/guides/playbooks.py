@@ -1,0 +1,2 @@
+def prepare(box, model):
+    box.commit()
