@@ -20,6 +20,9 @@ def test_what_intake_prints_is_data_and_its_files_are_no_work(box, model):
     result = box.run(TASK)
     assert (result["status"], result["changed"]["added"]) == ("achieved", ["a.txt"])
     assert box.read("seen") == "x\n"
+    system, user = (message["content"] for message in model.requests[0]["messages"])
+    assert "On call for Make a.txt.: Ada" in user and "Ada" not in system
+    assert box.cli("undo").returncode == 0 and not box.has("seen")
 
 
 def test_intake_routes_a_task_with_no_model_and_its_sign_off_holds(box):

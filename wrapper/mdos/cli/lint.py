@@ -41,7 +41,7 @@ def lint(cli: Cli, paths: tuple[Path, ...], mission: bool) -> int:
     if mission and not paths:
         raise UsageError("--mission has no file to read", fix="name one")
     findings = lint_paths(cli.workspace, paths, project=cli.project, mission=mission)
-    findings += [] if paths else lint_skills(cli.workspace)
+    findings += [] if paths else lint_skills(cli.workspace, cli.project)
     files = files_to_lint(cli.workspace, paths, cli.project)
     for path in _sound(files, findings):
         findings += _lint_operations(cli, path, mission)

@@ -68,7 +68,7 @@ def end(run: Run, ended: ev.Ended, *, teaches: bool) -> None:
     hints = suggestions(run.workspace, run.state, ended) if teaches else []
     run.journal.emit(*_left_in_tmp(run), *hints, ended, sync=True)
     if teaches:
-        after_run(run.workspace, run.state, run.journal.events, run.journal.scrub)
+        after_run(run.workspace, run.state)
 
 
 def where_kept(run: Run) -> list[ev.Event]:

@@ -31,11 +31,6 @@ def toolbox(run: "Run") -> Registry:
     return Registry(run.gate.shell, _file_tools(run), _limits(run), partial(_further_tools, run))
 
 
-def only_looks(tool: str) -> bool:
-    registered = plugins().find("tool", tool)
-    return tool == "read" or bool(registered and registered.details.get("only_looks"))
-
-
 def check_tools(workspace: Workspace, settings: Settings, more: Sequence[str] = ()) -> None:
     """Refuse an unknown name in TOOLS.md, and an unfit workflow there or among `more`."""
     names = [*(settings.tools or ()), *more]
