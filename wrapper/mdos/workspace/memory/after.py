@@ -30,7 +30,7 @@ def suggestions(workspace: Workspace, state: State, ended: ev.Ended) -> list[ev.
     return hints
 
 
-def after_run(workspace: Workspace, state: State, *_: object) -> None:
+def after_run(workspace: Workspace, state: State) -> None:
     """Call it whenever a run ends or pauses. Calling it again changes nothing.
 
     A run with a parent has frozen memory.

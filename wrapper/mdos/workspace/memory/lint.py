@@ -12,7 +12,7 @@ from mdos.workspace.skills import load_skill, skill_files, with_project
 DESCRIPTION_CHARS = 1024
 
 
-def lint_skills(workspace: Workspace, project: Path | None = None) -> list[Finding]:
+def lint_skills(workspace: Workspace, project: Path) -> list[Finding]:
     try:
         settings = load_settings(workspace)
     except UsageError:
@@ -20,9 +20,9 @@ def lint_skills(workspace: Workspace, project: Path | None = None) -> list[Findi
     own = sorted(skill_files(workspace, settings))
     names: Counter[str] = Counter()
     findings = [finding for file in own for finding in _lint(Path(file), names)]
-    if project:  # It often has one skill in both its folders, which is no fault.
-        for file in sorted({*skill_files(workspace, with_project(settings, project))} - {*own}):
-            findings += _lint(Path(file), Counter())
+    # A project often has one skill in both its folders, which is no fault.
+    for file in sorted({*skill_files(workspace, with_project(settings, project))} - {*own}):
+        findings += _lint(Path(file), Counter())
     return findings
 
 
