@@ -1,4 +1,4 @@
-"""The reviewer can fail a run, but never pass one alone."""
+"""The reviewer: what it may read, and what its word is worth."""
 
 import pytest
 
@@ -30,7 +30,7 @@ def test_a_prose_criterion_needs_the_reviewer(box, model, reply, status):
 @pytest.mark.parametrize(
     ("probe", "status"),
     [
-        ("! grep -q Total out.txt", "not-achieved"),
+        ("! grep -q Total out.txt", "unverified"),
         ("grep -q Total out.txt", "achieved"),
         ("cat out.txt", "achieved"),
         ("! no-such-program out.txt", "achieved"),
@@ -40,10 +40,22 @@ def test_a_prose_criterion_needs_the_reviewer(box, model, reply, status):
     ],
 )
 def test_an_objection_stands_only_if_its_probe_bears_it_out(box, model, probe, status):
-    objection = review(task_met=False, objections=[("There is no total", probe)])
+    objection = review(objections=[("There is no total", probe)])
     model.script(plan("test -s out.txt"), write("out.txt", "Sum"), reviews=[objection])
     assert box.run("Write a total to out.txt.")["status"] == status
     assert box.read("out.txt") == "Sum"
+    assert ("There is no total" in model.heard()) == (status == "unverified")
+    assert len(model.review_requests) == 1, "the work did not change, so one review serves"
+
+
+def test_the_reviewer_may_read_the_project_but_not_the_records(box, model):
+    box.write("style.txt", "Greet by name.")
+    box.write("MEMORY.md", "MY OWN ACCOUNT")
+    wanted = review(sure=False, read=["style.txt", "MEMORY.md", "../home", "no\0where"])
+    model.script(write("out.txt", "Good day"), reviews=[wanted, review(criteria=[True])])
+    assert box.run(PROSE)["status"] == "achieved"
+    answer = model.review_requests[1]["messages"][-1]["content"]
+    assert "Greet by name." in answer and answer.count("not one of the project's files") == 3
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def plan(*checks, steps=("Do it",)):
     return call("plan", steps=list(steps), checks=claims)
 
 
-def review(task_met=True, criteria=(), objections=(), sure=True):
+def review(task_met=True, criteria=(), objections=(), sure=True, **more):
     """A reviewer's reply. `criteria` are booleans; `objections` are (claim, probe) pairs."""
     return json.dumps(
         {
@@ -40,6 +40,7 @@ def review(task_met=True, criteria=(), objections=(), sure=True):
             "why": "as read",
             "task_met": task_met,
             "sure": sure,
+            **more,
         }
     )
 
@@ -61,24 +62,25 @@ class Cut:
 
 
 class ModelServer:
-    """Answers the worker from `replies` and the reviewer from `reviews`, in order.
+    """Answers the worker from `replies`, the reviewer from `reviews` and the examiner from `exams`.
 
     A reply is text, a call, a list of both, a Cut, a Failure, or a function from the request's
-    body to one of those. When a list runs out, the worker says done and the reviewer is
-    unreadable. It streams when asked to, unless `streams` is false, and keeps the end of a
+    body to one of those. When a list runs out, the reviewer is unreadable and the others say
+    done. It streams when asked to, unless `streams` is false, and keeps the end of a
     stream back until the event `hold` is set.
     """
 
     def __init__(self):
         self.replies, self.reviews, self.requests, self.sizes = [], [], [], []
+        self.exams = []
         self.usage = lambda body: {"prompt_tokens": 100, "completion_tokens": 10}
         self.streams, self.hold, self.lock = True, None, threading.Lock()
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self.http.server_port}/v1"
         threading.Thread(target=self.http.serve_forever, args=(0.02,), daemon=True).start()
 
-    def script(self, *replies, reviews=()):
-        self.replies, self.reviews = list(replies), list(reviews)
+    def script(self, *replies, reviews=(), exams=()):
+        self.replies, self.reviews, self.exams = list(replies), list(reviews), list(exams)
 
     def close(self):
         self.http.shutdown()
@@ -90,7 +92,11 @@ class ModelServer:
 
     @property
     def work_requests(self):
-        return [body for body in self.requests if not _is_review(body)]
+        return [body for body in self.requests if not (_is_review(body) or _is_exam(body))]
+
+    @property
+    def exam_requests(self):
+        return [body for body in self.requests if _is_exam(body)]
 
     def heard(self, index=-1):
         """All the text of one of the worker's requests."""
@@ -104,6 +110,7 @@ class ModelServer:
             self.sizes.append(len(raw))
             number = len(self.requests)
             queue, default = (self.reviews, "?") if _is_review(body) else (self.replies, done())
+            queue = self.exams if _is_exam(body) else queue
             reply = queue.pop(0) if queue else default
         reply = reply(body) if callable(reply) else reply
         if isinstance(reply, Failure):
@@ -123,6 +130,10 @@ class ModelServer:
 
 def _is_review(body):
     return str(body["messages"][0]["content"]).startswith("You review")
+
+
+def _is_exam(body):
+    return str(body["messages"][0]["content"]).startswith("You write tests")
 
 
 def _handler(server):

@@ -40,12 +40,25 @@ def tested(shapes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("more", "runs"), [("true", (3, 1)), ("echo '# why' >> tests/test_area.py", (6, 2))]
+    ("more", "runs"), [("true", (3, 1)), ("echo '# why' >> tests/test_area.py", (5, 2))]
 )
 def test_what_a_green_verdict_costs(tested, more, runs):
     check = f"echo >> {tested.count}/check; {PYTEST} tests/test_area.py"
     assert tested.work(FIX, more, check=check)["status"] == "achieved"
     assert (tested.runs("check"), tested.runs("suite")) == runs
+
+
+def test_the_old_side_is_remembered_until_something_is_installed(tested):
+    tested.sh(f"{FIX}; mkdir node_modules")
+    for change, runs in [("true", 2), ("git commit -qam more", 3), ("mkdir node_modules/new", 5)]:
+        tested.sh(change)
+        result = tested.work("echo '# more' >> shapes.py", check=None)
+        assert (codes(result), tested.runs("suite")) == (["held-and-reviewed"], runs)
+
+
+def test_a_failing_test_that_is_edited_to_pass_has_not_held(tested):
+    result = tested.work("echo >> shapes.py; sed -i 's/== 6/== 5/' tests/test_area.py", check=None)
+    assert (result["status"], codes(result)) == ("unverified", ["tests-alone"])
 
 
 def test_a_broken_test_goes_back_to_the_model(tested, model):
@@ -90,8 +103,8 @@ def test_a_test_of_the_projects_that_turns_is_proof(tested):
 @pytest.mark.parametrize("test", ["true", "echo 'def test_it(): pass' > tests/test_it.py"])
 def test_a_green_suite_alone_is_no_proof_and_its_advice_works(tested, test):
     tested.sh(FIX)
-    result = tested.work(FEATURE.splitlines()[0], test, check=None)
-    assert result["status"] == "unverified"
+    result = tested.work(FEATURE.splitlines()[0], test, check=None, reviews=["?"])
+    assert (result["status"], codes(result)) == ("unverified", ["not-reviewed"])
     assert "add a test that fails on the code as it was and run `mdos resume`" in result["message"]
     tested.sh(FEATURE.splitlines()[1])
     assert tested.json("resume")["status"] == "achieved"
@@ -144,7 +157,7 @@ def test_not_met_goes_back_once_and_then_caps_the_verdict(shapes, model):
     result = shapes.work(TABLE, reviews=[review(False)] * 2)
     assert (result["status"], codes(result)) == ("unverified", ["review-not-met"])
     assert result["review"] == {"finding": "not-met", "why": "as read"}
-    assert "not met: as read" in result["message"] and len(model.review_requests) == 2
+    assert "not met: as read" in result["message"] and len(model.review_requests) == 1
     assert model.heard().count("found the task not met") == 1
     shapes.sh("git checkout -q shapes.py; " + FIX)
     model.script(reviews=[review()])

@@ -102,7 +102,7 @@ def test_one_test_already_fails_and_the_work_breaks_another(shapes, judge, test,
 
 def test_a_chain_that_reached_its_last_command_is_read(judge):
     result = judge(f"cd tests && cd .. && {VOLUME} && {AREA}", "echo '# why' >> shapes.py")
-    assert codes(result) == ["no-check"] and "none anew" in result["message"]
+    assert codes(result) == ["not-reviewed"] and "none anew" in result["message"]
 
 
 def test_a_suite_that_no_longer_loads_was_broken_by_the_work(judge):
@@ -128,7 +128,7 @@ def test_a_test_that_fails_once_on_the_old_code_is_no_proof(shapes, judge, tmp_p
 
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [("1i ok should be equal", "no-check"), ("3s/ok/no/", "tests-broken")],
+    [("1i ok should be equal", "not-reviewed"), ("3s/ok/no/", "tests-broken")],
 )
 def test_assertions_that_share_a_name_are_compared_by_count(shapes, judge, change, reason):
     shapes.write("tape.sh", TAPE)

@@ -12,7 +12,7 @@ from mdos.cli.common import Cli, command
 from mdos.cli.view import show_result
 from mdos.cli.views import receipt
 from mdos.core.journal import State
-from mdos.core.recheck import rechecked, reopened
+from mdos.core.recheck import examined, rechecked, reopened
 from mdos.core.run import Run
 from mdos.core.verdict import damage
 from mdos.system.common import UsageError
@@ -33,13 +33,14 @@ class _Extra:
 @command()
 @click.argument("run", required=False, metavar="[RUN | TASK]")
 @click.option("--damage", "spoil", is_flag=True, help="List the damage that the checks miss.")
+@click.option("--examine", is_flag=True, help="Judge it anew, with tests that are written blind.")
 @click.option(
     "--junit",
     type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
     metavar="FILE",
     help="Also write the checks as JUnit XML.",
 )
-def verify(cli: Cli, run: str | None, spoil: bool, junit: Path | None) -> int:
+def verify(cli: Cli, run: str | None, spoil: bool, examine: bool, junit: Path | None) -> int:
     """Run RUN's Done-when checks again, on the project as it is now.
 
     With --base, judge the working tree by TASK, whoever did the work.
@@ -47,7 +48,11 @@ def verify(cli: Cli, run: str | None, spoil: bool, junit: Path | None) -> int:
     if junit:
         _clear(junit)
     if new := cli.ask_plugins("verify", cli):  # A plug-in has judged something else.
-        opened = reopened(new.run, cli.runs().options)
+        reopen = examined if examine and not new.result().exam else reopened
+        opened = reopen(new.run, cli.runs().options)
+    elif examine:
+        flags = {name: cli.added.get(name) for name in ("model", "base_url", "effort")}
+        opened = examined(cli.find_run(run), cli.runs(**flags).options)
     else:
         opened = rechecked(cli.find_run(run), cli.runs().options, for_damage=spoil)
     with opened as judged:
@@ -56,6 +61,8 @@ def verify(cli: Cli, run: str | None, spoil: bool, junit: Path | None) -> int:
     cli.show(state.result().to_json() | extra.data, "")
     if not cli.as_json:
         show_result(state, cli.workspace)
+        if examine:  # The run's own receipt stays as it was.
+            extra.lines += [note.text for note in state.notes if note.kind == "exam"]
         click.echo("".join(f"\n{line}" for line in extra.lines), nl=bool(extra.lines))
     if junit:
         from mdos.cli.views.junit import junit as as_junit

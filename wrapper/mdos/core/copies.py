@@ -16,6 +16,7 @@ from mdos.system.common.paths import repository_of
 from mdos.system.models import Model
 from mdos.system.sandbox import choose, project_cache
 from mdos.system.snapshots import Copy, open_store, remove_tree
+from mdos.system.tools import Tool
 from mdos.workspace.config import Settings
 
 
@@ -28,6 +29,35 @@ def contained(settings: Settings, what: str) -> Settings:
 
 
 @contextmanager
+def scratch_copy(
+    options: Options,
+    manifest: Manifest,
+    *,
+    light: bool = False,
+    aliased: bool = False,
+    history: bool = True,
+) -> Iterator[Copy]:
+    """`options.project` as `manifest` has it. If `aliased`, commands find it at the real path."""
+    original = options.project
+    with ExitStack() as stack:
+        scratch = Path(tempfile.mkdtemp(prefix="mdos-copy-")).resolve()
+        stack.callback(remove_tree, scratch)
+        for folder in ("copy", "original"):
+            (scratch / folder).mkdir()
+        alias = scratch / "original" if aliased else None
+        top = repository_of(original) or original
+        outer = Copy(top, scratch / "copy" / (top.name or "project"))
+        copy = Copy(original, outer.root / original.relative_to(top), alias)
+        stack.callback(remove_tree, project_cache(copy.root))
+        copy.lay_out(open_store(options.workspace), manifest, light=light)
+        if top != original and not alias:  # At its own path, it has its surroundings already.
+            outer.surround(original.relative_to(top))
+        if not history:
+            remove_tree(outer.root / ".git")
+        yield copy
+
+
+@contextmanager
 def rehearsal(
     options: Options,
     settings: Settings,
@@ -37,28 +67,17 @@ def rehearsal(
     light: bool = False,
     stand_in: Model | None = None,
 ) -> Iterator[Run]:
-    """`options.project` as `manifest` has it. `events` begin the run's journal."""
-    original, workspace, journal = options.project, options.workspace, Journal(list(events))
-    with ExitStack() as stack:
-        scratch = Path(tempfile.mkdtemp(prefix="mdos-copy-")).resolve()
-        stack.callback(remove_tree, scratch)
-        for folder in ("copy", "original"):
-            (scratch / folder).mkdir()
-        alias = scratch / "original" if choose(settings.sandbox) == "bubblewrap" else None
-        top = repository_of(original) or original
-        outer = Copy(top, scratch / "copy" / (top.name or "project"))
-        copy = Copy(original, outer.root / original.relative_to(top), alias)
-        stack.callback(remove_tree, project_cache(copy.root))
-        copy.lay_out(open_store(workspace), manifest, light=light)
-        if top != original and not alias:  # At its own path, it has its surroundings already.
-            outer.surround(original.relative_to(top))
-        if workspace.logs.is_relative_to(original):  # A check may read what the run fetched.
-            copy.borrow(str((workspace.logs / journal.state.run).relative_to(original)))
+    """A run in a scratch copy. `events` begin its journal."""
+    logs, journal = options.workspace.logs, Journal(list(events))
+    aliased = choose(settings.sandbox) == "bubblewrap"
+    with scratch_copy(options, manifest, light=light, aliased=aliased) as copy:
+        if logs.is_relative_to(copy.original):  # A check may read what the run fetched.
+            copy.borrow(str((logs / journal.state.run).relative_to(copy.original)))
         options = replace(options, place=replace(options.place, root=copy.root, copy=copy))
         team = Team(options, settings, stand_in.name if stand_in else "", stand_in=stand_in)
-        run = stack.enter_context(assemble(options, team, journal))
-        run.gate.recover()
-        yield run
+        with assemble(options, team, journal) as run:
+            run.gate.recover()
+            yield run
 
 
 def light_copy(run: Run, manifest: Manifest, *more: ev.Event) -> AbstractContextManager[Run]:
@@ -68,11 +87,16 @@ def light_copy(run: Run, manifest: Manifest, *more: ev.Event) -> AbstractContext
     return rehearsal(run.options, run.settings, manifest, [*events, *more], light=True)
 
 
-def perform(run: Run, action: Action) -> Outcome:
+def is_record(run: Run, path: Path) -> bool:
+    """Whether it is one of the files in which mdos keeps what runs did and said."""
+    return run.project.protected.kind_of(str(path)) in ("record", "memory")
+
+
+def perform(run: Run, action: Action, tool: Tool | None = None) -> Outcome:
     """What a person approved for the project needs no second yes for a copy."""
     while True:
         try:
-            return run.gate.perform(action)
+            return run.gate.perform(action, tool)
         except Waiting as wait:
             if wait.approval is None:
                 raise

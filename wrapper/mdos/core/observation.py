@@ -42,6 +42,7 @@ class Observation:
     detail: str
     report: Report | None
     outcome: Outcome
+    remembered: bool = False  # from an earlier run on the same files
 
     @property
     def reading(self) -> Reading:
@@ -55,24 +56,28 @@ Look = Callable[[Check], Observation]
 
 def observe(run: Run, key: str, check: Check) -> Observation:
     """On the project as it is. A key that has been used gives the recorded result."""
-    return _seen(run, run.gate.perform(_action(key, check)))
+    return seen_in(run, run.gate.perform(_action(key, check)))
 
 
 def observe_until(run: Run, key: str, check: Check) -> Observation:
     """The same, with the check's `retry` and `wait`. They only make sense after the work."""
     action = _action(key, check)
-    return _seen(run, persevere(run, action, check.pace, partial(run.gate.perform, action)))
+    return seen_in(run, persevere(run, action, check.pace, partial(run.gate.perform, action)))
 
 
 def observe_copy(copy: Run, check: Check) -> Observation:
     """In a run that works in a scratch copy, where nothing is asked and nothing is reused."""
-    return _seen(copy, perform(copy, _action(f"copy{len(copy.journal.events)}", check)))
+    return seen_in(copy, perform(copy, _action(f"copy{len(copy.journal.events)}", check)))
 
 
-def twice(look: Look, check: Check) -> tuple[Observation, set[str]]:
-    """A run of the check, and its tests that a second run shows to be flaky, if any failed."""
+def twice(look: Look, check: Check, steady: set[str]) -> tuple[Observation, set[str]]:
+    """A run of the check, and its tests that a second run shows to be flaky, if any failed.
+
+    The `steady` tests are known to fail on this code, so one of them makes a second run needless.
+    """
     seen = look(check)
-    if not (seen.report and seen.report.named("fail")):
+    failed = seen.report.named("fail") if seen.report else set()
+    if not failed or failed & steady:
         return seen, set()
     return seen, comparing.flipped(seen.report, look(check).report)
 
@@ -121,7 +126,7 @@ def _action(key: str, check: Check) -> Action:
     return Action(f"{key}.{digest(check.command)[:6]}", "check", "shell", given, check.needs)
 
 
-def _seen(run: Run, outcome: Outcome) -> Observation:
+def seen_in(run: Run, outcome: Outcome) -> Observation:
     report = report_of(run, outcome.report)
     if blocked := outcome.blocked or (report.problem if report and outcome.ok else ""):
         return Observation("error", blocked.strip(), report, outcome)

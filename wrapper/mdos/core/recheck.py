@@ -8,6 +8,8 @@ from mdos.core.journal import Waiting, runs
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.core.run import Run, assemble
+from mdos.core.team import NoModel
+from mdos.core.verdict import inquiry
 from mdos.guards.verify import rules as verify
 from mdos.guards.verify import tampering
 from mdos.guards.verify.work import tell_apart
@@ -34,6 +36,26 @@ def rechecked(run_id: str, options: Options, *, for_damage: bool = False) -> Ite
             run.emit(_check_again(run))
         elif not (for_damage and verify.SUITE in run.state.progress.checks):
             raise UsageError(f"run {run_id} has no Done-when command checks to run again")
+        yield run
+
+
+@contextmanager
+def examined(run_id: str, options: Options) -> Iterator[Run]:
+    """The run, reopened and judged anew, with an exam."""
+    with reopened(run_id, options) as run:
+        state = run.state
+        if not run.settings.tests:
+            raise UsageError("an exam needs the project's tests", fix="set `test` in TOOLS.md")
+        if state.withdrawn or not (state.progress.model_steps and state.changed().paths):
+            raise UsageError(f"run {run_id} left no work to examine", fix="name another run")
+        if not (run.team.reviewers() or run.team.worker or run.team.models()):
+            raise NoModel
+        run.emit(ev.Retried(state.cursor, "", fresh=True))
+        try:
+            judged = verify.decide(state, inquiry.gather(run, examine=True))
+        except Waiting as wait:
+            judged = ev.Judged("unverified", f"The run could not be judged: {wait}")
+        run.emit(judged, ev.Ended(judged.status, judged.message, reasons=judged.reasons))
         yield run
 
 

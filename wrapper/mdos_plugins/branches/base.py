@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mdos.api import Playbook, UsageError, Workspace, markdown, playbooks
+from mdos.api import Playbook, UsageError, Workspace, git, markdown, playbooks
 from mdos_plugins.branches.commits import Commit
 
 
@@ -83,6 +83,9 @@ def base_at(commit: Commit, workspace: Workspace, project: Path) -> Iterator[Bas
             base.take(base.real.workflows / name, copy.workflows / name)
         base.take(base.real.tools, copy.tools)
         known = {name.lower() for name in names}
+        for name in ("verify.md", "examine.md"):  # A branch may not bring its own judge.
+            if git.git(commit.top, "ls-files", "--", str(workspace.workflows / name)):
+                known.add(name)
         new = [
             path for path in playbooks.workflow_paths(workspace) if path.name.lower() not in known
         ]

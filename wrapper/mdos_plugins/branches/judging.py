@@ -45,6 +45,8 @@ _BASE = Store("base", _Named)
 @options.model_options
 def verify_flags(cli: Cli, base: str | None, **flags: Any) -> State | None:
     if base is None:
+        if click.get_current_context().params["examine"]:  # These name the examiner.
+            flags |= dict.fromkeys(("model", "base_url", "effort"))
         if any(value not in (None, ()) for value in flags.values()):
             raise UsageError("an old run keeps its own task and model", fix="add --base REF")
         return None

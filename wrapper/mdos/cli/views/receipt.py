@@ -21,6 +21,7 @@ def receipt(state: State) -> str:
         "Changed tests": [fenced(excerpt(diff, 120), "diff")]
         if (diff := wording.test_diff(state))
         else [],
+        "Exam": [_list(_notes(state, "exam"))],
         "Review": _review(state),
         "Steps": [_list(_steps(state))],
         "Parts": [bullets([_part(part) for part in state.parts()])],
@@ -90,11 +91,6 @@ def _asked(state: State) -> list[str]:
     if workflow:
         chosen = ", chosen by the model" if state.planned_by == "choice" else ""
         facts.append(f"Workflow: {code(workflow)}{chosen}")
-    facts += [
-        f"Passed over: the workflow {code(name)}{', which has a sign-off' * signs_off}"
-        for name, signs_off in state.passed_over.items()
-        if state.progress.plan_fixed or state.planned_by == "model" or state.fell_short
-    ]
     facts += [
         f"Input {code(given.name)}: {code(phrases.one_line(state.variables[given.name]))}"
         for given in playbook.inputs

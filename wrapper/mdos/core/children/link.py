@@ -140,6 +140,7 @@ def news_for(run: Run, child: State) -> list[ev.Event]:
 def described(part: Part, child: State) -> Part:
     result = child.result()
     shared = ("run", "status", "waiting_for", "message", "model_calls", "cost_usd", "receipt")
+    part = replace(part, proven=result.proven)
     return replace(part, **{name: getattr(result, name) for name in shared})
 
 

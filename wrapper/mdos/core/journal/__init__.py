@@ -57,17 +57,20 @@ from mdos.core.journal.playbook import (
 from mdos.core.journal.progress import FINAL_CHECKS, did_work
 from mdos.core.journal.reports import Report, TestStatus
 from mdos.core.journal.result import (
+    ON_REVIEW,
     VERDICTS,
     Cap,
     Changed,
     CheckResult,
     CheckStatus,
+    Exam,
     Opinion,
     Part,
     Reason,
     Result,
     Scope,
     Status,
+    Unfair,
 )
 from mdos.core.journal.state import State, fold
 from mdos.core.journal.storage import (
@@ -89,6 +92,7 @@ __all__ = [
     "FINAL_CHECKS",
     "LEFT_OUT",
     "ON_FAILURE",
+    "ON_REVIEW",
     "OPERATION",
     "OUTSIDE",
     "RESTORE",
@@ -113,6 +117,7 @@ __all__ = [
     "CheckResult",
     "CheckStatus",
     "Conversation",
+    "Exam",
     "Exhausted",
     "Extra",
     "Folder",
@@ -139,6 +144,7 @@ __all__ = [
     "Step",
     "Store",
     "TestStatus",
+    "Unfair",
     "Unverified",
     "Usage",
     "Waiting",

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from mdos.core.journal.actions import Action, Actor, Approval, Change, Outcome
 from mdos.core.journal.messages import Message, Usage
 from mdos.core.journal.playbook import Playbook
-from mdos.core.journal.result import Cap, CheckResult, Opinion, Reason, Status, WaitingFor
+from mdos.core.journal.result import Cap, CheckResult, Exam, Opinion, Reason, Status, WaitingFor
 
 FORMAT = 1
 
@@ -362,7 +362,7 @@ class Answered(Event):
 class Noted(Event):
     """Something for the receipt.
 
-    Kinds: `warning`, `review`, `rollback`, `irreversible`, `false-done`, `cap`, `untrusted`
+    Kinds: `warning`, `review`, `exam`, `rollback`, `irreversible`, `false-done`, `cap`, `untrusted`
     (the run took in pasted or fetched text), `host`, `told` and `hint`. Code goes by `kind` and
     `reason`, never by `text`. `more` is what differs from run to run, such as a shelf's path.
     """
@@ -394,6 +394,7 @@ class Judged(Event):
     message: str
     reasons: tuple[Reason, ...] = ()
     review: Opinion | None = None
+    exam: Exam | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ Cap = Literal["run", "allowance", "day", "effort"]
 Scope = Literal["task", "step", "workspace", "test"]
 CheckStatus = Literal["pass", "fail", "error"]
 
+ON_REVIEW = "held-and-reviewed"
+"""The reason of a run that is achieved with no proof."""
 VERDICTS = ("achieved", "not-achieved", "unverified")
 EXIT_CODES: dict[Status, int] = {
     "achieved": 0,
@@ -60,6 +62,24 @@ class Opinion:
 
 
 @dataclass(frozen=True)
+class Unfair:
+    """A failing test of the exam that the reviewer set aside."""
+
+    test: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Exam:
+    """How the work did on tests that were written blind. `failed` leaves out the `unfair`."""
+
+    tests: int
+    passed: int
+    failed: tuple[str, ...] = ()
+    unfair: tuple[Unfair, ...] = ()
+
+
+@dataclass(frozen=True)
 class Changed:
     """Project-relative paths of the files that the work changed."""
 
@@ -93,6 +113,7 @@ class Part:
     conflicts: dict[str, str] = field(default_factory=dict)
     kept: str | None = None
     commit: str | None = None
+    proven: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +121,8 @@ class Result:
     """`receipt` is relative to the workspace. `cost_usd` is None when it is unknown.
 
     `summary` is the model's closing words for each step, and so the answer to a question.
-    `branch` holds the work of a run that had a worktree.
+    `branch` holds the work of a run that had a worktree. A run is `proven` if it is achieved,
+    and not on the reviewer's word alone.
     """
 
     run: str
@@ -117,6 +139,8 @@ class Result:
     reasons: list[Reason] = field(default_factory=list)
     summary: str = ""
     branch: str | None = None
+    proven: bool = False
+    exam: Exam | None = None
 
     @property
     def exit_code(self) -> int:
@@ -127,5 +151,8 @@ class Result:
         data["changed"] = {kind: list(paths) for kind, paths in vars(self.changed).items()}
         data["review"] = self.review and asdict(self.review)
         data["reasons"] = [{"code": r.code, "paths": list(r.paths)} for r in self.reasons]
+        if exam := self.exam:
+            unfair = [asdict(test) for test in exam.unfair]
+            data["exam"] = {**vars(exam), "failed": list(exam.failed), "unfair": unfair}
         del data["rows"]
         return data | ({"rows": [asdict(row) for row in self.rows]} if self.rows else {})

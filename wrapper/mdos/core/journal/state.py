@@ -15,9 +15,9 @@ from mdos.core.journal.entries import is_file
 from mdos.core.journal.footprint import Footprint
 from mdos.core.journal.playbook import Playbook, Step
 from mdos.core.journal.progress import Progress, Try
-from mdos.core.journal.result import VERDICTS, Changed, CheckResult, Part, Result, Status
+from mdos.core.journal.result import ON_REVIEW, VERDICTS, Changed, CheckResult, Part, Result, Status
 from mdos.core.journal.spending import Spending
-from mdos.core.journal.stores import MODEL_INPUTS, OFFERED, PARTS, UNSEEN
+from mdos.core.journal.stores import MODEL_INPUTS, PARTS, UNSEEN
 from mdos.system.common import IMPORTED
 
 _OF_A_STEP = re.compile(r"step\d+\.")
@@ -158,13 +158,6 @@ class State:
         return self.planned_by == "choice" or bool(MODEL_INPUTS.get(self.playbook))
 
     @property
-    def passed_over(self) -> dict[str, bool]:
-        """The workflows that a model was offered, if it took none, and which have a sign-off."""
-        if self.planned_by == "choice":
-            return {}
-        return OFFERED.get(self) or {}
-
-    @property
     def run(self) -> str:
         return self.started.run
 
@@ -180,6 +173,11 @@ class State:
     @property
     def has_verdict(self) -> bool:
         return self.status in VERDICTS
+
+    @property
+    def is_proven(self) -> bool:
+        reasons = self.verdict.reasons if self.verdict else ()
+        return self.status == "achieved" and all(reason.code != ON_REVIEW for reason in reasons)
 
     @property
     def fell_short(self) -> bool:
@@ -300,6 +298,8 @@ class State:
             reasons=list(self.ended.reasons) if self.ended else [],
             summary=self.summary,
             branch=self.branch,
+            proven=self.is_proven,
+            exam=self.verdict.exam if self.verdict else None,
         )
 
     def has_note(self, note: ev.Noted) -> bool:

@@ -56,7 +56,9 @@ def old_code(run: Run, work: Work, held: Mapping[str, Check]) -> None:
     if held and work.code:
         with without(run, code_changes(work)) as look:
             for key, check in held.items():
-                results[key], flaky[key] = twice(look, check)
+                checked = run.state.progress.checks[key]
+                failed = comparing.failing(report_of(run, checked.first_report))
+                results[key], flaky[key] = twice(look, check, failed - set(checked.flaky))
     for key, seen in results.items():
         checked = run.state.progress.checks[key]
         checked = replace(checked, flaky=tuple(sorted({*checked.flaky, *flaky.get(key, ())})))

@@ -1,8 +1,8 @@
 """Gathers the evidence for a verdict, as WORKFLOWS/verify.md directs."""
 
+import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from mdos.core import execute, observe
@@ -14,13 +14,18 @@ from mdos.guards.verify import rules, tampering
 from mdos.guards.verify.rules import Evidence, Ground
 from mdos.system.common.phrases import first
 from mdos.system.snapshots import diff
-from mdos.workspace.playbooks import VERIFY_OPERATIONS, operation_lines
+from mdos.workspace.playbooks import operation_lines, operations_of
 
 if TYPE_CHECKING:
     from mdos.core.verdict.suite import Suite
     from mdos.guards.verify.work import Work
 
 DIFF_CHARACTERS = 6000
+FIRST = ("checks", "outputs", "claims", "pins")
+"""The operations that need no other."""
+LATER = ("steps", "test", "old_tests", "old_code", "examine", "proof", "review", "damage")
+"""Each of these needs those before it, and is left out after a failure."""
+OPTIONAL = ("examine", "review", "damage")
 
 
 def note_installed(run: Run) -> None:
@@ -29,11 +34,15 @@ def note_installed(run: Run) -> None:
         run.emit(tampering.INSTALLED.set(tampering.installed(run.project, run.state)))
 
 
-def gather(run: Run) -> Evidence:
-    """Follow verify.md's steps, then do whichever operations it left out."""
+def gather(run: Run, *, examine: bool = False) -> Evidence:
+    """Follow verify.md's steps, then apply whichever rules it left out.
+
+    With `examine` there is an exam, whatever verify.md says and whoever did the work.
+    """
     runbook = run.state.started.verify
     earlier = postponed.take_up(run)
-    inquiry = Inquiry(run, earlier.evidence, set(earlier.done))
+    inquiry = Inquiry(run, earlier.evidence, set(earlier.done), wants_exam=examine)
+    inquiry.evidence.requires_proof = any(w[0] == "require" for _, w in operations_of(runbook))
     for index, step in enumerate(runbook.steps):
         prefix = f"verify{index}"
         if not execute.applies(run, step, prefix):
@@ -46,7 +55,7 @@ def gather(run: Run) -> Evidence:
                 execute.sign_off(run, step, key, block)
             elif block.kind in ("run", "check"):
                 observe.after_work(run, key, [block.as_check(step.title)], "workspace")
-    inquiry.operate("review", [], "")
+    inquiry.finish()
     return inquiry.evidence
 
 
@@ -64,18 +73,18 @@ class Inquiry:
     evidence: Evidence = field(default_factory=Evidence)
     done: set[str] = field(default_factory=set)
     suites: "list[Suite]" = field(default_factory=list)
+    wants_exam: bool = False
 
     @property
     def failed(self) -> bool:
         return bool(rules.failures(self.run.state) or self.evidence.missing or self.evidence.vetoes)
 
     def operate(self, name: str, words: list[str], guidance: str) -> None:
-        """From `steps` on, each needs those before it, and is left out after a failure."""
-        if name in self.done and (name != "pins" or not words):
+        if name == "require" or (name in self.done and (name != "pins" or not words)):
             return
         self.done.add(name)
-        if name not in ("checks", "outputs", "claims", "pins"):
-            self.operate_up_to(name)
+        if name in LATER:
+            self._operate_all([*FIRST, *LATER[: LATER.index(name)]])
             if self.failed:
                 return
         if name == "pins":
@@ -85,9 +94,28 @@ class Inquiry:
         else:
             getattr(self, f"_{name}")()
 
-    def operate_up_to(self, last: str) -> None:
-        for name in takewhile(lambda name: name not in (last, "review"), VERIFY_OPERATIONS):
-            self.operate(name, [], "")
+    def finish(self) -> None:
+        self._operate_all([*FIRST, *LATER])
+        if "review" not in self.done and not self.failed:
+            self._review(always=False, guidance="", ask=False)
+        state = self.run.state
+        if "exam.paper" in state.stored and not rules.sending_back(state, self.evidence):
+            from mdos.core.verdict import exam
+
+            exam.keep(self.run)
+
+    def _operate_all(self, names: list[str]) -> None:
+        """Prose in verify.md is for the reviewer. With no such file, both models are called."""
+        runbook = self.run.state.started.verify
+        named = {words[0] for _, words in operations_of(runbook)}
+        has_prose = bool(runbook.criteria) or any(not step.blocks for step in runbook.steps)
+        due = {
+            "examine": self.wants_exam or not runbook.path or "examine" in named,
+            "review": not runbook.path or (has_prose and "review" not in named),
+        }
+        for name in names:
+            if name not in OPTIONAL or due.get(name):
+                self.operate(name, [], "")
 
     @cached_property
     def work(self) -> "Work":
@@ -178,6 +206,7 @@ class Inquiry:
         for suite in self.suites:
             unmet += suite.against_old_tests()
         changed = work.uncovered(state.playbook.may_change)
+        self.evidence.weakened = bool(changed) and any(s.hides_failures for s in self.suites)
         if not (unmet and changed):
             return None
         paths, worst = sorted(change.path for change in changed), unmet[0]
@@ -189,13 +218,30 @@ class Inquiry:
         return self._doubt_change("tests-changed", "what its checks rely on", paths, more)
 
     def _old_code(self) -> None:
-        state = self.run.state
         if self._tests_changed:
             from mdos.core.verdict import crosswise
 
             crosswise.old_code(self.run, self.work, self._holding())
+
+    def _examine(self) -> None:
+        run, state = self.run, self.run.state
+        by_host = run.team.is_outside and not state.only_judges
+        if not self.wants_exam and (by_host or os.environ.get("MDOS_EXAM") == "off"):
+            return
+        if run.options.graded or not (run.settings.tests and state.progress.model_steps):
+            return
+        from mdos.guards.verify.exam import changes_code
+
+        if changes_code(self.work.code) and rules.can_be_achieved(state, self.evidence):
+            from mdos.core.verdict import exam
+
+            exam.examine(run, self.work, self.evidence)
+
+    def _proof(self) -> None:
+        """Where nothing proves the work yet, see whether the old code fails a check."""
+        state = self.run.state
         for suite in self.suites:
-            if state.progress.model_steps and not (rules.proofs(state) or self._is_refactor()):
+            if state.progress.model_steps and self._needs_proof():
                 suite.seek_proof()
             self.evidence.limits += suite.limits()
         if state.progress.model_steps:
@@ -203,10 +249,16 @@ class Inquiry:
 
             recurring.prove(self.run, self._holding())
 
-    def _is_refactor(self) -> bool:
-        return not self.work.tests and rules.is_refactor(self.run.state, self.evidence)
+    def _needs_proof(self) -> bool:
+        """A refactor that the person gave checks of their own is not searched for one."""
+        state, evidence = self.run.state, self.evidence
+        if rules.proofs(state) or evidence.exam_proves:
+            return False
+        checked = any(check.author == "person" for check in state.playbook.checks)
+        is_refactor = checked and not self.work.tests and rules.holds(state, evidence)
+        return evidence.requires_proof or not is_refactor
 
-    def _review(self, always: bool, guidance: str) -> None:
+    def _review(self, always: bool, guidance: str, *, ask: bool = True) -> None:
         state = self.run.state
         if self.run.options.graded:  # Whoever started it judges it.
             return
@@ -215,7 +267,7 @@ class Inquiry:
         criteria = state.playbook.criteria
         if state.progress.model_steps or always:
             criteria += state.started.verify.criteria
-        wanted = always or rules.needs_review(state)
+        wanted = ask and (always or rules.needs_review(state))
         if wanted:
             postponed.postpone(self.run, self.evidence, self.done - {"review"})
         if wanted or criteria:

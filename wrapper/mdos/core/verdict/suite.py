@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from mdos.core.failure_text import failure_text
-from mdos.core.journal import TIMED_OUT, Check, CheckResult, CheckStatus
+from mdos.core.journal import TIMED_OUT, Change, Check, CheckResult, CheckStatus
 from mdos.core.journal import events as ev
 from mdos.core.observation import Observation, observe, without
 from mdos.core.observe import blank, flaky_note
 from mdos.core.run import Run
-from mdos.core.verdict import crosswise
+from mdos.core.verdict import crosswise, remembered
 from mdos.guards.verify import comparing
 from mdos.guards.verify.rules import SUITE, SUITE_CLAIM
 from mdos.guards.verify.work import Reliance, Work
@@ -18,6 +18,8 @@ from mdos.system.common.phrases import count, one_line
 from mdos.system.runners import RUNNERS, SILENT, Reading
 from mdos.system.shell import invoked, script
 from mdos.system.snapshots import diff
+
+HOOK_SECONDS = 20
 
 
 class Suite:
@@ -30,16 +32,21 @@ class Suite:
         earlier = run.state.progress.checks.get(self.key)
         self.flaky = set(earlier.flaky if earlier else ())
         self.checked = ev.Checked(self.key, blank(self.check, "test"), no_proof="no-turn")
+        self.hides_failures = False  # A test fails as it was, and no longer does as it is.
 
     def hold(self) -> None:
         """Record whether the work broke a test, or that this is not known."""
         seen = observe(self.run, f"after.{self.key}", self.check)
         why = self._regression(seen)
+        if why and self.before.remembered:  # The machine may have changed since.
+            self.before = remembered.look(self.run, self._all_changes, self.check, anew=True)
+            why = self._regression(seen)
         if why and seen.outcome.exit != TIMED_OUT:
             first, seen = seen, observe(self.run, f"after.again.{self.key}", self.check)
             self._note_flaky(first, seen)
             why = self._regression(seen)
         self.now = seen
+        remembered.note(self.run, self.check, seen)
         if why and seen.outcome.exit not in (0, TIMED_OUT) and not seen.reading.tests:
             # The old code ran in a copy. Blame the work only if the new code fails in one too.
             with without(self.run, ()) as look:
@@ -81,6 +88,9 @@ class Suite:
         """See whether a test that fails on the code as it was, twice, passes now."""
         if not self.work.code:
             return self._record(replace(self.checked.result, old_code="pass"), self.checked)
+        is_slow = self.now.outcome.seconds > HOOK_SECONDS
+        if self.run.options.seal and is_slow and not self.work.tests:
+            return None  # A host is kept waiting, and no new test could be the proof.
         old = self.before if not self.work.tests else None
         bites = False
         if old is None or self._has_turned(old):
@@ -104,8 +114,13 @@ class Suite:
         if not self.work.altered:
             return []
         taken_back = crosswise.test_changes(self.run, self.work, [self.check.command])
-        with without(self.run, taken_back) as look:
-            seen = look(self.check)
+        seen = remembered.look(self.run, taken_back, self.check)
+        if seen.remembered and _is_red(seen):
+            seen = remembered.look(self.run, taken_back, self.check, anew=True)
+        still_failing = comparing.failing(seen.report) - self.flaky
+        self.hides_failures = bool(still_failing - comparing.failing(self.now.report)) or (
+            _is_red(seen) and not _is_red(self.now) and not self.flaky
+        )
         why = seen.detail if seen.status == "error" else self._regression(seen, old_tests=True)
         status: CheckStatus = "error" if seen.status == "error" else "fail" if why else "pass"
         self._record(replace(self.checked.result, old_tests=status), replace(self.checked, why=why))
@@ -113,9 +128,11 @@ class Suite:
 
     @cached_property
     def before(self) -> Observation:
-        changes = [*self.work.tests, *crosswise.code_changes(self.work)]
-        with without(self.run, changes) as look:
-            return look(self.check)
+        return remembered.look(self.run, self._all_changes, self.check)
+
+    @property
+    def _all_changes(self) -> list[Change]:
+        return [*self.work.tests, *crosswise.code_changes(self.work)]
 
     @property
     def _may_fail(self) -> bool:

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from mdos.core.journal import (
     LEFT_OUT,
+    ON_REVIEW,
     CheckResult,
+    Exam,
     Opinion,
     Reason,
     State,
@@ -21,14 +23,16 @@ from mdos.core.journal import (
 from mdos.core.journal import events as ev
 from mdos.system.common import matches, program
 from mdos.system.common.phrases import first, one_line
-from mdos.system.prompts import as_data
+from mdos.system.prompts import as_data, render
 from mdos.workspace.memory import origin
 
 SUITE = "suite"
 """The key of the check that is the first command of `test`. The others' are `suite.1` and so on."""
 SUITE_CLAIM = "The project's tests"
-UNPROVEN = frozenset({"no-check", "no-proof", "tests-alone"})
+UNPROVEN = frozenset({"no-check", "no-proof", "tests-alone", "not-reviewed", "proof-required"})
 """The reasons that mean only that nothing proves the work."""
+SENT_BACK = Store("sent_back", list[str], per_attempt=True)
+"""Which of the review and the exam have had the work sent back."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ class Evidence:
     """What verify.md's operations found. A veto fails the run; a doubt leaves it unverified.
 
     `tests` are the test files that the run changed. `limits` are sentences on what `test` left
-    unknown, and take the place of any word that nothing broke.
+    unknown, and take the place of any word that nothing broke. Tests are `weakened` if one that
+    fails as it was no longer does. `upheld` are the reviewer's objections that a probe bore out,
+    and `asked` the changed tests for which it truly quoted the task.
     """
 
     missing: list[str] = field(default_factory=list)
@@ -56,6 +62,23 @@ class Evidence:
     tests: tuple[str, ...] = ()
     only_tests: bool = False
     limits: list[str] = field(default_factory=list)
+    weakened: bool = False
+    upheld: list[str] = field(default_factory=list)
+    asked: list[str] = field(default_factory=list)
+    exam: Exam | None = None
+    exam_proves: bool = False
+    exam_outputs: dict[str, str] = field(default_factory=dict)  # of the tests that failed
+    exam_files: dict[str, str] = field(default_factory=dict)  # snapshot entries, by path
+    requires_proof: bool = False
+
+    @property
+    def changed_expectations(self) -> tuple[str, ...]:
+        """The files in which the work changed what is expected, with nobody's leave."""
+        return next((doubt.paths for doubt in self.doubts if doubt.code == "tests-changed"), ())
+
+    @property
+    def exam_failures(self) -> tuple[str, ...]:
+        return self.exam.failed if self.exam else ()
 
 
 def missing_outputs(state: State, project: Path) -> list[str]:
@@ -147,14 +170,35 @@ def needs_review(state: State) -> bool:
     return by_model and bool(state.playbook.criteria)
 
 
+def can_be_achieved(state: State, evidence: Evidence) -> bool:
+    """Whether no more than an exam and a review stand between the work and `achieved`."""
+    doubts = (*_errors(state), *evidence.doubts)
+    return all(doubt.code == "tests-changed" for doubt in doubts)
+
+
 def goes_back(state: State, evidence: Evidence) -> bool:
-    """The reviewer's "not met" earns the worker one more turn."""
-    objects = evidence.opinion is not None and evidence.opinion.finding == "not-met"
-    return (
-        objects
-        and bool(state.progress.model_steps)
-        and not (state.progress.sent_back or evidence.vetoes)
-    )
+    return not state.progress.sent_back and bool(sending_back(state, evidence))
+
+
+def sending_back(state: State, evidence: Evidence) -> list[ev.Event]:
+    """An objection earns the worker one more turn, and so does the exam's first failure."""
+    if evidence.vetoes or state.only_judges or not state.progress.model_steps:
+        return []
+    feedback: dict[str, str] = {}
+    objections = list(evidence.upheld)
+    if evidence.opinion and evidence.opinion.finding == "not-met":
+        objections.insert(0, evidence.opinion.why)
+    if objections:
+        feedback["review"] = render("work/not-met", why=as_data("review", "\n".join(objections)))
+    for test in evidence.exam_failures[:1]:
+        shown = as_data("test", f"{test}\n{evidence.exam_outputs[test]}")
+        feedback["exam"] = render("exam/failed", test=shown)
+    sent = (SENT_BACK.get(state) or []) if state.progress.sent_back else []
+    if not (fresh := [source for source in feedback if source not in sent]):
+        return []
+    text = "\n\n".join(feedback[source] for source in fresh)
+    retried = ev.Retried(max(state.progress.model_steps), text, by_reviewer=True)
+    return [retried, SENT_BACK.set(sent + fresh)]
 
 
 def decide(state: State, evidence: Evidence) -> ev.Judged:
@@ -162,12 +206,16 @@ def decide(state: State, evidence: Evidence) -> ev.Judged:
     status: Status
     if grounds := [*_failures(state, evidence), *evidence.vetoes]:
         status = "not-achieved"
-    elif grounds := [*_errors(state), *evidence.doubts, *_objection(state, evidence.opinion)]:
+    elif grounds := [*_errors(state), *_doubts(state, evidence), *_objections(state, evidence)]:
         status = "unverified"
-    elif proof := _proof(state, evidence):
-        status, grounds = "achieved", [proof]
-    else:
+    elif not (grounds := list(_support(state, evidence))):
         status, grounds = "unverified", [_lack_of_proof(state, evidence)]
+    elif evidence.requires_proof and any(ground.code == ON_REVIEW for ground in grounds):
+        text = "Only the reviewer's word shows the task met, and verify.md says `require proof`"
+        add = f"add a test that fails on the code as it was and {judge_again(state)}"
+        status, grounds = "unverified", [Ground("proof-required", text, add)]
+    else:
+        status = "achieved"
     said = [ground.text.rstrip(".") + "." for ground in grounds]
     if status != "not-achieved":
         said += evidence.limits
@@ -176,7 +224,7 @@ def decide(state: State, evidence: Evidence) -> ev.Judged:
         said.append(f"To settle it, {steps}.")
     reasons = [Reason(ground.code, ground.paths) for ground in grounds]
     reasons += [Reason("flaky")] * any(checked.flaky for checked in state.progress.checks.values())
-    return ev.Judged(status, " ".join(said), tuple(reasons), evidence.opinion)
+    return ev.Judged(status, " ".join(said), tuple(reasons), evidence.opinion, evidence.exam)
 
 
 def _failures(state: State, evidence: Evidence) -> Iterator[Ground]:
@@ -199,8 +247,27 @@ def _errors(state: State) -> Iterator[Ground]:
             yield Ground("check-error", text, f"mend that and {judge_again(state)}")
 
 
-def _objection(state: State, opinion: Opinion | None) -> Iterator[Ground]:
-    """A model's opinion can keep a run from `achieved`. With no probe, it cannot fail one."""
+def _doubts(state: State, evidence: Evidence) -> Iterator[Ground]:
+    for doubt in evidence.doubts:
+        if doubt.code != "tests-changed" or not _changed_as_asked(evidence):
+            yield doubt
+    if failed := evidence.exam_failures:
+        text = f"The work fails tests that were written blind: {', '.join(first(failed, 5))}"
+        yield Ground("exam-failed", text, f"mend what they show and {judge_again(state)}")
+
+
+def _changed_as_asked(evidence: Evidence) -> bool:
+    """The exam bears the new behaviour out, and the task's own words ask for each change."""
+    paths = evidence.changed_expectations
+    borne_out = evidence.exam_proves and not evidence.exam_failures
+    return bool(paths) and borne_out and set(paths) <= set(evidence.asked)
+
+
+def _objections(state: State, evidence: Evidence) -> Iterator[Ground]:
+    """A model's opinion can keep a run from `achieved`, and cannot fail one."""
+    opinion, advice = evidence.opinion, f"mend what it names and {judge_again(state)}"
+    for claim in evidence.upheld:
+        yield Ground("objection-upheld", f"The reviewer showed: {claim}", advice)
     if opinion is None or opinion.finding != "not-met":
         return
     if state.planned_by == "choice" and not state.progress.model_steps:
@@ -208,21 +275,46 @@ def _objection(state: State, opinion: Opinion | None) -> Iterator[Ground]:
         yield Ground("wrong-workflow", text, "run `mdos undo`, then name the right one in the task")
     else:
         text = f"The reviewer found the task not met: {one_line(opinion.why) or 'no reason given'}"
-        yield Ground("review-not-met", text, f"mend what it names and {judge_again(state)}")
+        yield Ground("review-not-met", text, advice)
+
+
+def _support(state: State, evidence: Evidence) -> Iterator[Ground]:
+    """All that speaks for `achieved`. The reviewer's word counts only where nothing is proof."""
+    if not state.progress.model_steps:
+        yield from _without_a_model(state)
+        return
+    if proof := _proof(state, evidence):
+        yield proof
+    if evidence.exam_proves:
+        text = "Tests that were written blind fail on the code as it was, and pass now"
+        yield Ground("exam-passed", text)
+    if _changed_as_asked(evidence):
+        paths = evidence.changed_expectations
+        text = f"The task asks for what is now expected in {', '.join(first(paths, 6))}"
+        yield Ground("changed-as-asked", text, paths=paths)
+    is_met = evidence.opinion is not None and evidence.opinion.finding == "met"
+    if is_met and holds(state, evidence) and not (proof or evidence.exam_proves):
+        text = "No test proves the work, so this rests on the reviewer, who found the task met"
+        yield Ground(ON_REVIEW, text if evidence.limits else f"Your checks hold. {text}")
+
+
+def _without_a_model(state: State) -> Iterator[Ground]:
+    parts = state.parts()
+    if state.playbook.has_parts:
+        yield Ground("parts-achieved", "Every item is ticked, and every check passes")
+    elif parts:
+        what = "row" if parts[0].row else "delegated part"
+        yield Ground("parts-achieved", f"Every step succeeded, and every {what} is achieved")
+    elif all(state.step_status(i) == "skipped" for i in range(len(state.playbook.steps))):
+        yield Ground("skipped", "No step ran: each was skipped, as its condition does not hold")
+    else:
+        yield Ground("scripted", "Every step was scripted and succeeded")
+    if unproven := [part.name for part in parts if part.status == "achieved" and not part.proven]:
+        names = ", ".join(first([one_line(name, 60) for name in unproven], 3))
+        yield Ground(ON_REVIEW, f"These rest on the reviewer, with no proof: {names}")
 
 
 def _proof(state: State, evidence: Evidence) -> Ground | None:
-    if not state.progress.model_steps:
-        if state.playbook.has_parts:
-            return Ground("parts-achieved", "Every item is ticked, and every check passes")
-        if parts := state.parts():
-            what = "row" if parts[0].row else "delegated part"
-            return Ground("parts-achieved", f"Every step succeeded, and every {what} is achieved")
-        if all(state.step_status(i) == "skipped" for i in range(len(state.playbook.steps))):
-            return Ground(
-                "skipped", "No step ran: each was skipped, as its condition does not hold"
-            )
-        return Ground("scripted", "Every step was scripted and succeeded")
     proven = proofs(state)
     if turned := [proof for proof in proven if proof.before == "fail" and proof.scope != "test"]:
         whose = "Your" if any(proof.author == "person" for proof in turned) else "The model's own"
@@ -232,30 +324,25 @@ def _proof(state: State, evidence: Evidence) -> Ground | None:
         return Ground("new-tests", text, paths=evidence.tests)
     if proven:
         return Ground("check-turned", "Tests of the project's failed before the work and pass now")
-    if is_refactor(state, evidence) and evidence.opinion and evidence.opinion.finding == "met":
-        held = "pass" if evidence.only_tests else "held throughout"
-        return Ground("held-and-reviewed", f"Your checks {held}, and the reviewer found it met")
-    if _is_tested_part(state, evidence) and evidence.opinion and evidence.opinion.finding == "met":
-        if evidence.limits or not suites(state):
-            return Ground("held-and-reviewed", "The reviewer found it met")
-        return Ground("held-and-reviewed", "No test was broken, and the reviewer found it met")
     return None
 
 
-def _is_tested_part(state: State, evidence: Evidence) -> bool:
-    """A part with no check of a person's takes `test` as one, or one on its new tests."""
-    own = [check for check in state.check_results() if check.scope == "task"]
-    turned = evidence.only_tests and any(check.before == "fail" for check in own)
-    unchecked = state.playbook.is_part and all(check.author == "model" for check in own)
-    return unchecked and bool(state.changed().paths) and bool(suites(state) or turned)
+def holds(state: State, evidence: Evidence) -> bool:
+    """Whether files changed and a person's checks held, as in a refactor. `test` is such a check.
 
-
-def is_refactor(state: State, evidence: Evidence) -> bool:
-    """No check can turn, so a person's must hold. A change to tests alone is judged so too."""
-    checks = [c for c in state.check_results() if c.scope == "task"]
+    A change to tests alone is judged so too, though it may make a check pass.
+    """
+    lapsed = any(checked.no_proof == "lapsed" for checked in state.progress.checks.values())
+    if lapsed or evidence.weakened or not state.changed().paths:
+        return False
+    checks = [check for check in state.check_results() if check.scope == "task"]
     persons = [check for check in checks if check.author == "person"]
-    held = all(c.before != "fail" for c in checks) and all(c.before == "pass" for c in persons)
-    return bool(persons and state.changed().paths and (held or evidence.only_tests))
+    turned = any(check.before == "fail" for check in checks)
+    if evidence.only_tests:  # A mission's tests may come first, with a check of the model's.
+        return bool(persons or suites(state) or (state.playbook.is_part and turned))
+    if not all(check.before == "pass" for check in persons):
+        return False
+    return bool(suites(state) or (persons and not turned))
 
 
 def _lack_of_proof(state: State, evidence: Evidence) -> Ground:
@@ -270,9 +357,6 @@ def _lack_of_proof(state: State, evidence: Evidence) -> Ground:
         return Ground("answered", "Nothing was changed, so the model's answer is all there is")
     if state.may_be_question and state.footprint.refs and not state.changed().paths:
         return Ground("no-check", "The run only moved git refs, which no check covers")
-    if is_refactor(state, evidence):
-        text = "No check shows a change for the better, and no reviewer found the task met"
-        return Ground("not-reviewed", text, f"put a `review_model` in TOOLS.md and {again}")
     if lapsed := [c.result.claim for c in checked if c.no_proof == "lapsed"]:
         text = f"A step's check no longer passes at the end: {lapsed[0]}"
         return Ground("step-lapsed", text, f"make it pass and {again}")
@@ -282,6 +366,10 @@ def _lack_of_proof(state: State, evidence: Evidence) -> Ground:
     if broken := [c for c in checked if c.result.old_code == "error"]:
         text = f"The new tests could not be run on the code as it was ({broken[0].why})"
         return Ground("crosswise-error", text, f"mend that and {again}", evidence.tests)
+    if holds(state, evidence):
+        text = "No check shows a change for the better, and no reviewer found the task met"
+        advice = f"put a `review_model` in TOOLS.md and {again}"
+        return Ground("not-reviewed", text, f"{biting}, or {advice}" if suites(state) else advice)
     if any(c.result.old_code == "pass" for c in checked) and not evidence.only_tests:
         text = "The checks pass on the code as it was too, so the new tests show nothing about it"
         return Ground("tests-alone", text, biting, evidence.tests)
