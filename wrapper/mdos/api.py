@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from mdos.core.plugins.history import History
     from mdos.core.plugins.registry import Registry
     from mdos.core.plugins.run import PluginRun as Run
-    from mdos.core.plugins.runs import Launch, Runs, StandIn
+    from mdos.core.plugins.runs import Launch, Runs
     from mdos.core.team import Team
     from mdos.guards import Ruling
     from mdos.guards.budget import Allowance, Loan
@@ -87,7 +87,6 @@ _HOMES = {
     "History": "mdos.core.plugins.history:History",
     "fold": "mdos.core.journal:fold",
     "Launch": "mdos.core.plugins.runs:Launch",
-    "StandIn": "mdos.core.plugins.runs:StandIn",
     "State": "mdos.core.journal:State",
     "Store": "mdos.core.journal:Store",
     "Extra": "mdos.core.journal:Extra",
@@ -201,7 +200,6 @@ __all__ = [
     "Runs",
     "Seal",
     "Setup",
-    "StandIn",
     "State",
     "Step",
     "Store",

@@ -1,11 +1,10 @@
 """The run as a plug-in gets it: `mdos.api.Run`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mdos.core import adopt, copies, loop
+from mdos.core import adopt, copies
 from mdos.core.change import change, own_action, put_back
 from mdos.core.journal import (
     Action,
@@ -15,7 +14,6 @@ from mdos.core.journal import (
     Check,
     Manifest,
     Outcome,
-    Playbook,
     State,
 )
 from mdos.core.journal import events as ev
@@ -102,7 +100,7 @@ class PluginRun:
     def perform(self, action: Action, tool: Tool | None = None) -> Outcome:
         """Do an action, unless its key is done. In a scratch copy, nothing is asked."""
         if self.place.copy:
-            return copies.perform(self._run, action)
+            return copies.perform(self._run, action, tool)
         return self._run.gate.perform(action, tool)
 
     def preview(self, action: Action) -> Ruling:
@@ -212,12 +210,3 @@ class PluginRun:
         """The verdict on the work as it is, which is not yet recorded."""
         evidence = inquiry.gather(self._run)
         return rules.decide(self.state, evidence), evidence
-
-    def rehearse(self, playbook: Playbook, verify: Playbook) -> ev.Ended:
-        """In a scratch copy: take a playbook through the loop, with a yes to all that it asks."""
-        assert self.place.copy
-        self.state.started = replace(self.state.started, verify=verify)
-        self.emit(ev.Planned(playbook, "person"))
-        while (ended := loop.drive(self._run)).approval:
-            self.emit(ev.Decided(ended.approval, allowed=True))
-        return ended

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdos.core import adopt, control, intake, opening
 from mdos.core.journal import Listener, Manifest, Playbook, SavedJournal, State, fold, runs
 from mdos.core.journal import events as ev
-from mdos.core.options import Options, Parent
+from mdos.core.options import Options
 from mdos.core.place import Place
-from mdos.core.plugins.registry import Registered
 from mdos.core.run import Run
 from mdos.core.team import Team
-from mdos.guards.budget import FREE, Allowance, read_caps
+from mdos.guards.budget import read_caps
 from mdos.guards.effects import require_decided_settings
 from mdos.system.common import UsageError, Workspace
-from mdos.system.models import Model
 from mdos.workspace.config import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -180,34 +178,14 @@ class Runs:
 
     @contextmanager
     def scratch(
-        self,
-        what: str,
-        files: Manifest,
-        events: Sequence[ev.Event],
-        stand_in: "StandIn | None" = None,
+        self, what: str, files: Manifest, events: Sequence[ev.Event]
     ) -> Iterator["PluginRun"]:
         """A run that begins with `events`, in a copy with these files that nothing can leave."""
         from mdos.core.copies import contained, rehearsal
 
-        options, settings = self.options, contained(self.team().settings, what)
-        if stand_in:
-            free = Allowance(0, {stand_in.model.name: asdict(FREE)})
-            options = replace(options, parent=Parent(fold(list(events)).run, free))
-            settings = replace(settings, tests=stand_in.tests)
-        model = stand_in.model if stand_in else None
-        with rehearsal(options, settings, files, events, stand_in=model) as run:
-            for name, function in stand_in.operations.items() if stand_in else ():
-                run.operations[name] = Registered(what, "operation", name, function)
+        settings = contained(self.team().settings, what)
+        with rehearsal(self.options, settings, files, events) as run:
             yield run.for_plugin()
-
-
-@dataclass(frozen=True)
-class StandIn:
-    """What a scratch run has in place of every model, of `test`, and of some operations."""
-
-    model: Model
-    tests: tuple[str, ...] = ()
-    operations: Mapping[str, Callable[["PluginRun", list[str]], None]] = field(default_factory=dict)
 
 
 @dataclass
