@@ -28,7 +28,7 @@ def scripted(workflow):
 
 
 def test_it_waits_for_a_yes_and_the_same_task_then_needs_no_model(desk, box, model):
-    first = solved(desk, CHECKED, shell("datamush sum; touch helper.tmp"), shell(SUM))
+    first = solved(desk, CHECKED, shell("echo datamush > helper.tmp"), shell(SUM))
     box.write("sales.csv", "region,amount\nwest,5\n")
     for _ in range(2):  # The second time, the latest run is the first `learn`.
         model.script(f"Here it is:\n````markdown\n{DRAFT}````\n", EXAMPLE)
@@ -36,7 +36,9 @@ def test_it_waits_for_a_yes_and_the_same_task_then_needs_no_model(desk, box, mod
         assert (asked["exit"], asked["waiting_for"], asked["model_calls"]) == (4, "approval", 2)
     assert "datamush" in model.heard(-2)
     assert "south,32" in model.heard(-1) and "42" in model.heard(-1)
-    assert not any(text in model.heard(-1) for text in ("datamush", "NR > 1", "Work it out"))
+    assert not any(
+        text in model.heard(-1) for text in ("datamush", "NR > 1", "Work it out", "SOUL")
+    )
     assert not box.has("WORKFLOWS") and box.read("total.txt") == "42\n"
     for name in ("MDOS_MODEL", "MDOS_BASE_URL", "OPENAI_API_KEY"):
         del box.env[name]

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 
 from mdos.api import (
     Block,
-    History,
     Input,
     Playbook,
     Run,
@@ -22,7 +21,7 @@ from mdos.api import (
 )
 from mdos_plugins.learn.asking import Unusable
 from mdos_plugins.learn.copies import Copy, copy_of
-from mdos_plugins.learn.recording import Files, Recording, relative
+from mdos_plugins.learn.recording import Files, Recording
 
 _DATES = ("%Y-%m-%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%a %b %e", "%d %B %Y")
 _TIME = re.compile(r"\d\d:\d\d:\d\d(\.\d+)?")
@@ -95,13 +94,13 @@ def what_needs_a_model(run: Run, recording: Recording) -> dict[int, str]:
 
     Where the settings let commands reach out unasked, those that did are the ones that fail here.
     """
-    found, project = dict(recording.needs_model), recording.state.started.project
+    found = dict(recording.needs_model)
     has_reach = bool(run.settings.writable or run.settings.network)
     with copy_of(run, recording) as copy:
         for done in recording.actions:
             action = done.action
             if action.actor == "model" and done.outcome.ok:
-                block = Block("run", relative(action.label, project))
+                block = Block("run", recording.relative(action.label))
                 if action.tool == "shell":
                     beyond = copy.reaches_out(block) or (has_reach and bool(copy.failure([block])))
                 elif action.tool in ("write", "edit"):
@@ -117,9 +116,8 @@ def what_needs_a_model(run: Run, recording: Recording) -> dict[int, str]:
 
 def read_draft(run: Run, recording: Recording, reply: str, needs_model: dict[int, str]) -> Draft:
     """Of a reply, only the open steps, new inputs and the description count. Raises Unusable."""
-    written = _parse(relative(reply, recording.state.started.project))
-    scrub = History(run.workspace).scrubber(recording.state)
-    if common.scrubber.MARKER in run.scrub(scrub(written.text)):
+    written = _parse(recording.relative(reply))
+    if recording.has_secret(written.text):
         raise Unusable("the draft holds a secret")
     known = {*recording.state.variables, *(i.name for i in recording.playbook.inputs)}
     inputs = tuple(i for i in written.inputs if i.name not in known)
@@ -192,7 +190,7 @@ def _reproduced(run: Run, recording: Recording, draft: Draft) -> Draft:
             commit = copy.last_subject() if copy.run.state.moved_refs != refs else ""
             steps.append(replace(one, left=copy.changed_since(before), commit=commit))
         _require_same_files(copy, recording, copy.changed_since(start))
-        if len(draft.scripts) == len(steps):  # The record's files bring no commits with them.
+        if all(one.step.scripted for one in steps):  # A model's step may be the one to commit.
             _require_same_refs(copy, recording)
             _require_checks(copy, recording)
     return replace(draft, steps=tuple(steps))
@@ -228,7 +226,8 @@ def _require_same_files(copy: Copy, recording: Recording, made: Files) -> None:
 
 
 def _require_same_refs(copy: Copy, recording: Recording) -> None:
-    then = sorted(without_clock(recording, ref.path) for ref in recording.state.moved_refs)
+    moved = recording.moved_by_model & {ref.path for ref in recording.state.moved_refs}
+    then = sorted(without_clock(recording, ref) for ref in moved)
     now = sorted(without_clock(recording, ref.path) for ref in copy.run.state.moved_refs)
     if then != now:
         raise Unusable(
@@ -238,7 +237,7 @@ def _require_same_refs(copy: Copy, recording: Recording) -> None:
 
 def _require_checks(copy: Copy, recording: Recording) -> None:
     for check in recording.playbook.checks:
-        command = relative(check.command, recording.state.started.project)
+        command = recording.relative(check.command)
         block = Block("check", command, needs=check.needs)
         if not copy.reaches_out(block) and (failure := copy.failure([block])):
             raise Unusable(f"after the draft, the check `{command}` fails: {failure}")

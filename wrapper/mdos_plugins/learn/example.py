@@ -19,7 +19,7 @@ from mdos_plugins.improve.evals.cases import Case, parse_cases
 from mdos_plugins.learn.asking import Unusable
 from mdos_plugins.learn.copies import Copy, copy_of
 from mdos_plugins.learn.material import starting_files
-from mdos_plugins.learn.recording import Recording, relative
+from mdos_plugins.learn.recording import Recording
 
 _KINDS = ("inputs", "sh setup", "sh check")
 
@@ -31,11 +31,11 @@ class NoExample(Exception):
 def read_example(run: Run, recording: Recording, reply: str, inputs: Mapping[str, str]) -> str:
     """The reply as a section of a file of cases. Raises Unusable or NoExample."""
     try:
-        text = _section(run, recording, relative(reply, recording.state.started.project))
+        text = _section(run, recording, recording.relative(reply))
         case = as_case(text)
     except UsageError as error:
         raise Unusable(f"the example can't be read: {error.problem}") from error
-    if common.scrubber.MARKER in run.scrub(text):
+    if recording.has_secret(text):
         raise Unusable("the example holds a secret")
     for name, value in inputs.items():
         if case.inputs.get(name, value) == value:

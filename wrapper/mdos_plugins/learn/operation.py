@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mdos.api import (
-    History,
     NotAchieved,
     Run,
     Store,
     UsageError,
-    common,
     count,
     first,
     markdown,
@@ -62,8 +60,7 @@ def operate(run: Run, words: list[str]) -> None:
     values = run.state.variables
     if not {"run", "name"} <= values.keys():
         raise NotAchieved("`learn` needs the inputs `run` and `name`.")
-    source = History(run.workspace).find(run.project, values["run"])
-    recording = read_recording(run.workspace, source)
+    recording = read_recording(run, values["run"])
     if FILES.get(run.state) is None:
         kind = "replace" if values.get("replace") == "yes" else "workflow"
         admit(run.workspace, [recording.state], values["name"], kind)
@@ -71,7 +68,7 @@ def operate(run: Run, words: list[str]) -> None:
 
 
 def _draft(run: Run, recording: Recording) -> None:
-    _new_page(run, recording, unscripted(recording, ""))  # A secret stops it before any cost.
+    page.new_page(_name(run), recording, unscripted(recording, ""))  # Refuses a secret at once.
     needs_model = what_needs_a_model(run, recording)
     request = f"{run.state.step.text}\n\n{material.for_draft(run, recording)}"
     read = partial(read_draft, run, recording, needs_model=needs_model)
@@ -90,7 +87,9 @@ def _example(run: Run, recording: Recording) -> None:
     if not draft.scripts:
         return
     inputs = draft.values(recording)
-    request = f"{run.state.step.text}\n\n{material.for_example(run, recording, inputs)}"
+    # A helper that the run left behind would show its commands, so only the scripts' files go.
+    result = {path: entry for n in draft.scripts for path, entry in draft.steps[n].left.items()}
+    request = f"{run.state.step.text}\n\n{material.for_example(run, recording, inputs, result)}"
     read = partial(read_example, run, recording, inputs=inputs)
     try:
         text = ask_until_usable(run, recording, request, read, fresh=True)
@@ -156,7 +155,7 @@ def _workflow(run: Run, recording: Recording, draft: Draft, path: Path) -> Propo
                 )
         text = page.mended_page(path, recording, draft)
     else:
-        text = _new_page(run, recording, draft)
+        text = page.new_page(_name(run), recording, draft)
     return Proposed(os.path.relpath(path, run.workspace.root), text, base)
 
 
@@ -171,17 +170,6 @@ def _cases(run: Run, workflow: Path, section: str) -> list[Proposed]:
         run.note(f"The second example is not added to {path}: {error.problem}.", "warning")
         return []
     return [Proposed(os.path.relpath(path, run.workspace.root), text, base)]
-
-
-def _new_page(run: Run, recording: Recording, draft: Draft) -> str:
-    scrub = History(run.workspace).scrubber(recording.state)
-    text = page.new_page(_name(run), recording, draft, scrub)
-    if common.scrubber.MARKER in run.scrub(scrub(text)):
-        raise NotAchieved(
-            "The task's text or one of its checks holds a secret, which no workflow may. "
-            "Pass it as an input, run the task again, and learn that run."
-        )
-    return text
 
 
 def _account(recording: Recording, draft: Draft, example: Example) -> str:

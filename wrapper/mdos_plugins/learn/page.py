@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from textwrap import indent
@@ -23,13 +23,13 @@ from mdos.api import (
     wording,
 )
 from mdos_plugins.learn.draft import Draft
-from mdos_plugins.learn.recording import Recording, relative
+from mdos_plugins.learn.recording import Recording
 
 # A `python` block, as the parser writes it out for bash.
 _PYTHON = re.compile(r"""(?s)"\$MDOS_PYTHON" - <<'(PYTHON_*)'\n((?:(?!\1).)*)\n\1""")
 
 
-def new_page(name: str, recording: Recording, draft: Draft, scrub: Callable[[str], str]) -> str:
+def new_page(name: str, recording: Recording, draft: Draft) -> str:
     """The draft's steps, with all that the person wrote around them."""
     state, playbook = recording.state, recording.playbook
     heading = playbook.brief
@@ -42,7 +42,7 @@ def new_page(name: str, recording: Recording, draft: Draft, scrub: Callable[[str
     checks = [check for check in playbook.checks if check.author == "person"]
     checks += [Check("", command, "model") for command in draft.checks]
     parts = [
-        _front_matter(name, recording, draft, scrub),
+        _front_matter(name, recording, draft),
         heading,
         render("learn/new-inputs") if draft.inputs else "",
         steps_text(steps),
@@ -52,19 +52,23 @@ def new_page(name: str, recording: Recording, draft: Draft, scrub: Callable[[str
         steps_text([step for step in playbook.on_failure if not step.rollback], "On failure"),
         steps_text(playbook.always, "Always"),
     ]
-    return relative("\n\n".join(filter(None, parts)), state.started.project) + "\n"
+    text = recording.relative("\n\n".join(filter(None, parts))) + "\n"
+    if recording.has_secret(text):
+        raise NotAchieved(
+            "The task's text or one of its checks holds a secret, which no workflow may. "
+            "Pass it as an input, run the task again, and learn that run."
+        )
+    return text
 
 
-def _front_matter(
-    name: str, recording: Recording, draft: Draft, scrub: Callable[[str], str]
-) -> str:
+def _front_matter(name: str, recording: Recording, draft: Draft) -> str:
     state, playbook, task = recording.state, recording.playbook, recording.state.started.task
     inputs: dict[str, dict[str, str]] = {}
     for declared in (*(playbook.inputs or map(Input, recording.inputs)), *draft.inputs):
         inputs[declared.name] = (
             {"description": declared.description} if declared.description else {}
         )
-        if declared.default is not None and scrub(declared.default) == declared.default:
+        if declared.default is not None and not recording.has_secret(declared.default):
             inputs[declared.name]["default"] = declared.default
     learned = {
         "run": state.run,

@@ -13,7 +13,7 @@ from mdos_plugins.improve.evals.cases import Case
 from mdos_plugins.learn.copies import Copy
 from mdos_plugins.learn.draft import Draft, DraftStep, without_clock, without_scripts
 from mdos_plugins.learn.example import set_up
-from mdos_plugins.learn.recording import Files, Recording, relative
+from mdos_plugins.learn.recording import Files, Recording
 
 # Fixed lines are taken out in at most this many groups, as each costs a run of the checks.
 MOST_GROUPS = 20
@@ -110,7 +110,7 @@ def _lasting_checks(copy: Copy, recording: Recording, draft: Draft) -> tuple[str
     if not all(one.step.scripted for one in draft.steps):
         return ()  # Yesterday's files stand in for a step, so yesterday's answer would pass.
     own = (c for c in recording.playbook.checks if c.author == "model" and not c.needs)
-    commands = (relative(check.command, recording.state.started.project) for check in own)
+    commands = (recording.relative(check.command) for check in own)
     return tuple(command for command in commands if copy.passes([command]))
 
 

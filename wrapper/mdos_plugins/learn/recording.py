@@ -1,6 +1,7 @@
 """An achieved run as `learn` needs it: how the project was, what was done, and what that left."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from mdos.api import (
@@ -9,10 +10,11 @@ from mdos.api import (
     History,
     Outcome,
     Playbook,
+    Run,
     State,
     Step,
     UsageError,
-    Workspace,
+    common,
     fold,
     snapshots,
 )
@@ -42,10 +44,12 @@ class Recording:
     state: State
     playbook: Playbook
     start: snapshots.Manifest
+    scrub: Callable[[str], str]
     first_variables: dict[str, str] = field(default_factory=dict)
     result: Files = field(default_factory=dict)
     actions: list[Done] = field(default_factory=list)
     needs_model: dict[int, str] = field(default_factory=dict)
+    moved_by_model: set[str] = field(default_factory=set)  # git refs
 
     @property
     def is_prose(self) -> bool:
@@ -70,18 +74,32 @@ class Recording:
         task = self.playbook
         return path in "\n".join([task.brief, *task.outputs, *(step.text for step in task.steps)])
 
+    def relative(self, text: str) -> str:
+        """`text` with the project's absolute path as `.`."""
+        project = re.escape(self.state.started.project)
+        return re.sub(rf"(?<![\w./-]){project}(?![\w.-])", ".", text)
+
+    def safe(self, text: str) -> str:
+        return self.scrub(self.relative(text))
+
+    def has_secret(self, text: str) -> bool:
+        return common.scrubber.MARKER in self.scrub(text)
+
     def left_by(self, step: int) -> Files:
         done = (one for one in self.actions if one.step == step)
         return {change.path: change.after for one in done for change in one.outcome.changes}
 
 
-def read_recording(workspace: Workspace, run_id: str) -> Recording:
-    events = History(workspace).events(run_id, exact=True)
+def read_recording(run: Run, source: str) -> Recording:
+    history = History(run.workspace)
+    run_id = history.find(run.project, source)
+    events = history.events(run_id, exact=True)
     state = fold(events)
     if state.footprint.snapshot is None:
         raise UsageError(f"run {run_id} has no snapshot")
-    start = snapshots.open_store(workspace).load(state.footprint.snapshot.manifest)
-    recording = Recording(state, state.playbook, start)
+    start = snapshots.open_store(run.workspace).load(state.footprint.snapshot.manifest)
+    scrub = history.scrubber(state)
+    recording = Recording(state, state.playbook, start, lambda text: run.scrub(scrub(text)))
     if recording.is_prose:
         recording.playbook = replace(state.playbook, steps=(Step("Do the task"),))
     so_far, began = fold(events[:1]), 0.0
@@ -118,6 +136,8 @@ def _take_in(recording: Recording, event: ev.Event, so_far: State, began: float)
             recording.needs_model[step] = "it follows what a person said during the run"
         case ev.Noted(reason="network") if so_far.this_try.handed_over:
             recording.needs_model[step] = "it used the network"
+        case ev.RefsMoved() if so_far.this_try.handed_over:
+            recording.moved_by_model.update(change.path for change in event.changes)
         case ev.ActionFinished(void=False) if action and action.is_work:
             recording.actions.append(Done(step, action, event.outcome))
             if action.actor == OUTSIDE and so_far.opened.thread:
@@ -136,8 +156,3 @@ def _hosts_own(step: int, thread: str, since: float, until: float) -> list[Done]
                 action = Action("", OUTSIDE, use.text, {"path": " ".join(use.paths)})
             found.append(Done(step, action, Outcome(int(use.ok is False), use.output)))
     return found
-
-
-def relative(text: str, project: str) -> str:
-    """`text` with the project's absolute path as `.`."""
-    return re.sub(rf"(?<![\w./-]){re.escape(project)}(?![\w.-])", ".", text)

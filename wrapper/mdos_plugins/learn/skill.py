@@ -8,7 +8,6 @@ from typing import Any
 
 from mdos.api import (
     OUTSIDE,
-    History,
     Run,
     Store,
     UsageError,
@@ -20,7 +19,7 @@ from mdos.api import (
 )
 from mdos_plugins.improve.evals.from_run import add_case
 from mdos_plugins.learn.offer import READ_CLOSELY, Proposed, offer
-from mdos_plugins.learn.recording import Recording, read_recording, relative
+from mdos_plugins.learn.recording import Recording, read_recording
 from mdos_plugins.learn.sources import admit
 
 MOST_FAILURES = 5
@@ -30,8 +29,7 @@ def learn(run: Run, name: str, sources: Sequence[str]) -> None:
     """The draft is kept, so that a yes covers what was shown."""
     kept = Store(run.key, dict[str, Any])
     if (draft := kept.get(run.state)) is None:
-        found = (History(run.workspace).find(run.project, source) for source in sources)
-        recordings = [read_recording(run.workspace, run_id) for run_id in found]
+        recordings = [read_recording(run, source) for source in sources]
         admit(run.workspace, [recording.state for recording in recordings], name, "skill")
         draft = _draft(run, name, recordings)
         run.emit(kept.set(draft))
@@ -65,9 +63,8 @@ def _draft(run: Run, name: str, recordings: Sequence[Recording]) -> dict[str, An
     )
     cases, left_out = _cases(run, recordings)
     files = {"SKILL.md": skill.rstrip() + "\n"} | ({"EXAMPLES.md": cases} if cases else {})
-    for state in (recording.state for recording in recordings):
-        scrub = History(run.workspace).scrubber(state)
-        files = {file: scrub(relative(text, state.started.project)) for file, text in files.items()}
+    for recording in recordings:
+        files = {file: recording.safe(text) for file, text in files.items()}
     said = [f"It is drafted from {count(len(recordings), 'run')}, and has not been scored."]
     if any(note.kind == "untrusted" for one in recordings for note in one.state.notes):
         said.append(READ_CLOSELY)
