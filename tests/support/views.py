@@ -3,11 +3,14 @@
 No command shows half a run again, or writes the receipt of a journal that it did not make.
 """
 
+import json
 from pathlib import Path
 
 from mdos.cli import view, views
 from mdos.core.journal import State, fold
 from mdos.system.common import Workspace
+
+SCHEMA = json.loads(Path(views.__file__).with_name("task_state.schema.json").read_text())
 
 
 def receipt(events):

@@ -1,9 +1,11 @@
 import json
 
-from mdos.cli.views import validate
+from jsonschema import validate
+
 from support.box import MDOS
 from support.model_server import done, shell
 from support.terminal import Terminal
+from support.views import SCHEMA
 
 TASK = """
 ---
@@ -39,7 +41,7 @@ def test_a_run_is_watched_answered_and_approved_in_place(box, model):
     receipt = box.read(screen.rpartition("Receipt: ")[2])
     assert "**Approved**" in receipt and "Input `who`: `Ada`" in receipt
     state = json.loads(box.read("STATE/TASK_STATE.json"))
-    validate(state)
+    validate(state, SCHEMA)
     assert [approval["decision"] for approval in state["approvals"]] == ["approved"]
 
 

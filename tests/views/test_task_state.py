@@ -1,30 +1,25 @@
 import json
 from dataclasses import replace
 
-import pytest
 from jsonschema import Draft202012Validator
 
-from mdos import MdosError
-from mdos.cli.views import validate
-from mdos.cli.views.task_state import SCHEMA
 from mdos.core.journal import events as ev
 from support.inline import inline
 from support.reports import save_run
 from support.runs import RUN, digest_run, until
-from support.views import task_state
+from support.views import SCHEMA, task_state
 
 
 def test_the_schema_is_sound_and_names_every_key():
-    schema = json.loads(SCHEMA.read_text())
-    Draft202012Validator.check_schema(schema)
-    assert set(task_state(digest_run())) == {*schema["properties"]} >= {*schema["required"]}
+    Draft202012Validator.check_schema(SCHEMA)
+    assert set(task_state(digest_run())) == {*SCHEMA["properties"]} >= {*SCHEMA["required"]}
 
 
 def test_every_moment_of_a_run_fits_the_schema():
     events, phases = digest_run(), []
     for end in range(1, len(events) + 1):
         data = task_state(events[:end])
-        validate(data)
+        Draft202012Validator(SCHEMA).validate(data)
         assert json.loads(json.dumps(data)) == data
         phases.append(data["phase"])
     assert set(phases) == {"intake", "plan", "execute", "observe", "persist"}
@@ -52,8 +47,3 @@ def test_a_waiting_run_lists_its_request():
     data = task_state(until(digest_run(), lambda event: isinstance(event, ev.Ended)))
     assert data["steps"][data["step"] - 1]["status"] == "waiting"
     assert [(a["decision"], a["files"]) for a in data["approvals"]] == [("pending", ["old.txt"])]
-
-
-def test_a_breach_is_named():
-    with pytest.raises(MdosError, match=r"at \$\.status: 'done' is not one of"):
-        validate(task_state(digest_run()) | {"status": "done"})

@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from mdos.guards.budget import Allowance, Loan
     from mdos.guards.effects.switches import is_in_another_worktree, without_switch
     from mdos.guards.verify import rules as verdicts
+    from mdos.guards.verify.rules import UNPROVEN
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
     from mdos.system.common import (
         MdosError,
@@ -105,6 +106,7 @@ _HOMES = {
     "Loan": "mdos.guards.budget:Loan",
     # Stopping
     "Reason": "mdos.core.journal:Reason",
+    "UNPROVEN": "mdos.guards.verify.rules:UNPROVEN",
     "MdosError": "mdos.system.common:MdosError",
     "UsageError": "mdos.system.common:UsageError",
     "NotAchieved": "mdos.core.journal:NotAchieved",
@@ -165,6 +167,7 @@ _HOMES = {
 
 __all__ = [
     "OUTSIDE",
+    "UNPROVEN",
     "Action",
     "Agent",
     "Allowance",

@@ -187,7 +187,7 @@ def _operate(run: Run, key: str, block: Block) -> None:
         if run.options.seal:
             raise Waiting(OUTSIDE, run.options.seal.message)
         try:
-            operation = run.operations.get(name) or plugins().require("operation", name)
+            operation = plugins().require("operation", name)
             operation(run.for_plugin(action.key), words)
         except UsageError as error:
             if run.options.graded:  # The playbook is being scored, and this is its own failure.

@@ -11,7 +11,6 @@ from mdos.core.journal import Actor, Journal, Message, State
 from mdos.core.journal import events as ev
 from mdos.core.losses import Losses
 from mdos.core.options import Options
-from mdos.core.plugins.registry import Registered
 from mdos.core.team import Team
 from mdos.core.toolbox import toolbox
 from mdos.guards import Secrets, Untrusted
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Run:
-    """`cleanup` is closed with the run. `operations` are its own, beside the plug-ins'."""
+    """`cleanup` is closed with the run."""
 
     options: Options
     team: Team
@@ -43,7 +42,6 @@ class Run:
     gate: Gate
     meter: Meter
     cleanup: ExitStack
-    operations: dict[str, Registered] = field(default_factory=dict)
     _models: dict[str, Failover] = field(default_factory=dict)
 
     @property

@@ -20,7 +20,6 @@ from mdos.api import (
     UsageError,
     Workspace,
     git,
-    journal,
     options,
     playbooks,
     snapshots,
@@ -90,7 +89,7 @@ def rules(runs: Runs, state: State) -> Iterator[Workspace]:
         yield base.workspace
 
 
-def take_work(run: Run) -> journal.Manifest:
+def take_work(run: Run) -> snapshots.Manifest:
     """Adopt the branch's changes. Returns the files as the base has them."""
     state, files = run.state, run.files
     commit, comparison = _commit(state, run.project), Comparison(run.project, files.store)
@@ -107,7 +106,7 @@ def take_work(run: Run) -> journal.Manifest:
     for path, taken in state.footprint.work.items():
         if taken.after != now.get(path):
             news.append(Change(path, taken.after, now.get(path)))
-    before = snapshots.applied(now, journal.backwards(work))
+    before = snapshots.applied(now, snapshots.backwards(work))
     run.adopt(news, before=before)
     for path in comparison.unread:
         text = f"The submodule {path} is gone, so the code of {commit.name} was tried without it."

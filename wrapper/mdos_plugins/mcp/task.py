@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mdos.api import History, Playbook, UsageError, Workspace, journal, playbooks
+from mdos.api import History, Playbook, UsageError, Workspace, playbooks
 
 
 def client_task(
@@ -29,7 +29,7 @@ def client_task(
     if inputs or len(playbooks.resolve_inputs(task, values)) < len(
         task.inputs
     ):  # It answers for those.
-        task = journal.stores.MODEL_INPUTS.put(task, True)
+        task = playbooks.MODEL_INPUTS.put(task, True)
     return playbooks.with_checks(task, checks, (), by_model=True), values | dict(inputs)
 
 

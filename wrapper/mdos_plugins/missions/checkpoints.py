@@ -12,11 +12,12 @@ from mdos.api import (
     Run,
     State,
     Store,
+    Unverified,
     UsageError,
     checklists,
     digest,
     phrases,
-    verdicts,
+    program,
 )
 from mdos.api import events as ev
 from mdos_plugins.missions.plan import AGAIN, PlanFile
@@ -44,7 +45,8 @@ def hold_completed(file: PlanFile, plan: checklists.Mission, touched: Set[str]) 
 def _hold(run: Run, key: str, check: Check, place: str) -> None:
     seen = run.observe(key, check)
     if seen.status == "error":
-        raise verdicts.could_not_run(f"{place}: the milestone's check", seen.detail)
+        failure = f"{place}: the milestone's check could not run: {seen.detail.rstrip('.')}."
+        raise Unverified(f"{failure} To settle it, mend that and run `{program()} resume`.")
     if seen.status == "fail":
         failure = f"{place}: the milestone's check failed: {check.claim}"
         advice = f"Mend that, or add an item to the milestone that will. {AGAIN}"

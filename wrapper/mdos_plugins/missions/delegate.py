@@ -15,7 +15,6 @@ from mdos.api import (
     Step,
     UsageError,
     config,
-    journal,
     playbooks,
     skills,
 )
@@ -119,11 +118,9 @@ def _task(run: Run, operation: str, words: list[str]) -> tuple[Playbook, dict[st
     inputs = {name: _expand(value, state.variables) for name, value in given.items()}
     if operation == "role":
         inputs = {name: value for name, value in state.variables.items() if name.islower()}
-    if (allowed := journal.stores.TOOLS.get(parent)) is not None:
-        own = journal.stores.TOOLS.get(task)
-        task = journal.stores.TOOLS.put(
-            task, [tool for tool in allowed if own is None or tool in own]
-        )
+    if (allowed := playbooks.TOOLS.get(parent)) is not None:
+        own = playbooks.TOOLS.get(task)
+        task = playbooks.TOOLS.put(task, [tool for tool in allowed if own is None or tool in own])
     bound = replace(
         task,
         protect=task.protect + parent.protect,

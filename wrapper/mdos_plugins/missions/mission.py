@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from mdos.api import (
+    UNPROVEN,
     Check,
     Child,
     History,
@@ -23,7 +24,6 @@ from mdos.api import (
     one_line,
     phrases,
     program,
-    verdicts,
     write_atomic,
 )
 from mdos.api import events as ev
@@ -193,7 +193,7 @@ class Progress:
             self.run.children.conclude(child, named)
         except (NotAchieved, Unverified) as stop:
             said = f"{str(stop).rstrip()}\n{AGAIN}"
-            if {reason.code for reason in stop.reasons} <= verdicts.UNPROVEN:
+            if {reason.code for reason in stop.reasons} <= UNPROVEN:
                 said = (
                     f"{named}: nothing proves this item done. If it is, tick its box. If not, give "
                     f"it a Done when that fails until it is.\n{AGAIN}"

@@ -13,7 +13,6 @@ from mdos.api import (
     checklists,
     config,
     count,
-    journal,
     one_line,
     playbooks,
     terminal,
@@ -32,7 +31,7 @@ def preview(
         return None
     outline = Outline(task, runs)
     found = runs.preview(outline.as_one_run(), inputs)
-    around = [step for step in found.steps[outline.steps :] if step.section != journal.UNDO]
+    around = [step for step in found.steps[outline.steps :] if step.section != playbooks.UNDO]
     lines, data = outline.show(found.steps[: outline.steps])
     for number, step in enumerate(around, 1):
         lines += terminal.step_lines(number, step)

@@ -17,7 +17,6 @@ from mdos.api import (
     Store,
     Waiting,
     as_data,
-    journal,
     models,
     one_line,
     phrases,
@@ -64,7 +63,7 @@ class WorkerAgent(Agent):
         outcome = run.perform(action)
         problem = run.state.this_try.outcomes[action.key].blocked  # not a person's no
         over = _STARTS.set((number + 1, _to_tell(outcome, stopped=bool(problem))))
-        if problem and outcome.exit == journal.TIMED_OUT:
+        if problem and outcome.exit == tools.TIMED_OUT:
             run.emit(over)
             _stop_at_cap(run, f"{worker.title} had not finished: {problem}.")
             return None
@@ -99,7 +98,7 @@ class _Tool:
         if code is None or report.out_of_money:
             cap = "cost" if report.out_of_money else "time"
             return sandbox.Finished(
-                journal.TIMED_OUT, report.text, blocked=f"it was stopped at the cap on {cap}"
+                tools.TIMED_OUT, report.text, blocked=f"it was stopped at the cap on {cap}"
             )
         return sandbox.Finished(
             code or int(bool(report.failure)), report.text, blocked=report.failure

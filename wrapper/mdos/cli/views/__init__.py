@@ -13,7 +13,7 @@ from mdos.cli.views.costs import (
     sum_costs,
 )
 from mdos.cli.views.receipt import last_run, receipt
-from mdos.cli.views.task_state import task_state, validate
+from mdos.cli.views.task_state import task_state
 
 __all__ = [
     "CAPS",
@@ -30,6 +30,5 @@ __all__ = [
     "receipt",
     "sum_costs",
     "task_state",
-    "validate",
     "wording",
 ]

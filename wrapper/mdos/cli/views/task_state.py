@@ -1,16 +1,12 @@
 """STATE/TASK_STATE.json: a view of the latest run for other programs. It is never read back."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from mdos.cli.views import wording
 from mdos.cli.views.costs import CAPS
 from mdos.core.journal import Approval, State, stores
-from mdos.system.common import MdosError
 
-SCHEMA = Path(__file__).with_name("task_state.schema.json")
 OUTPUT_KEPT = 2000
 
 
@@ -60,16 +56,6 @@ def task_state(state: State) -> dict[str, Any]:
         "started_at": state.started.at,
         "updated_at": state.updated,
     }
-
-
-def validate(data: object) -> None:
-    """Raise MdosError unless `data` fits the published schema."""
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-
-    validator = Draft202012Validator(json.loads(SCHEMA.read_bytes()))
-    if error := best_match(validator.iter_errors(data)):
-        raise MdosError(f"TASK_STATE.json breaks its schema at {error.json_path}: {error.message}")
 
 
 def _phase(state: State) -> str:

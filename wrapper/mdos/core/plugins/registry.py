@@ -35,7 +35,8 @@ _CORE = "mdos"
 _TAKEN: dict[Kind, str] = {
     "command": "run continue diff status approve deny resume undo redo runs ask tell cancel verify "
     "init doctor lint completion plugins memory skills costs",
-    "operation": "checks outputs claims pins steps test old_tests old_code review damage",
+    "operation": "checks outputs claims pins steps test old_tests old_code review examine "
+    "damage require",
     "tool": "plan shell read write edit remember ask done",
     "agent": "none",
 }
@@ -139,9 +140,9 @@ class Registry:
         """`function(run, **arguments)` returns the model's text. Parameters are JSON schemas."""
         self._add("tool", name, function, description=description, parameters=parameters)
 
-    def toolbox(self, name: str, factory: Target, *, only_looks: bool = False) -> None:
+    def toolbox(self, name: str, factory: Target) -> None:
         """`factory(run, limits)` gives `Tool`s, when a model is first offered any."""
-        self._add("tool", name, factory, only_looks=only_looks)
+        self._add("tool", name, factory)
 
     def agent(self, name: str, factory: Target) -> None:
         """`factory(name)` gives the `Agent` that `--worker NAME` means. `*` takes any name."""

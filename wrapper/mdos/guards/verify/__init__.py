@@ -9,4 +9,4 @@ if TYPE_CHECKING:
 else:
     __getattr__ = submodules(__name__)
 
-__all__ = ["citations", "comparing", "pins", "reviewer", "rules", "tampering", "work"]
+__all__ = ["comparing", "pins", "reviewer", "rules", "tampering", "work"]

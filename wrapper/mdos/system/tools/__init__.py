@@ -1,5 +1,6 @@
 """A model's tools: the shell, the file tools, and the registry that offers them."""
 
+from mdos.core.journal import TIMED_OUT
 from mdos.system.tools.output import JOURNAL_CHARACTERS, Outputs, clip, first_lines
 from mdos.system.tools.registry import (
     DONE,
@@ -20,6 +21,7 @@ __all__ = [
     "JOURNAL_CHARACTERS",
     "TEXT",
     "TEXTS",
+    "TIMED_OUT",
     "Outputs",
     "Refused",
     "Registry",

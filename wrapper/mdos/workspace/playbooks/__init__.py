@@ -5,6 +5,8 @@ Few runs need `lint` or `mission`, so those are imported by their own names.
 
 from typing import TYPE_CHECKING
 
+from mdos.core.journal import UNDO
+from mdos.core.journal.stores import MODEL_INPUTS, TOOLS
 from mdos.system.common.lazy import submodules
 from mdos.workspace.playbooks.blocks import commands_of, is_shell, read_blocks
 from mdos.workspace.playbooks.done import BY_MODEL
@@ -36,8 +38,11 @@ else:
 
 __all__ = [
     "BY_MODEL",
+    "MODEL_INPUTS",
     "MOMENTS",
     "NOT_RUNBOOKS",
+    "TOOLS",
+    "UNDO",
     "VERIFY_OPERATIONS",
     "as_notice",
     "carryover",
