@@ -35,7 +35,6 @@ from mdos.core.verdict import inquiry
 from mdos.guards import stuck
 from mdos.guards.verify import rules
 from mdos.system.common import MdosError, program
-from mdos.system.prompts import as_data, render
 from mdos.workspace.playbooks import carryover
 
 TRIES = 3
@@ -158,7 +157,7 @@ def _check_claim(run: Run) -> None:
 
 
 def _judge(run: Run) -> None:
-    """Reach the verdict, unless a failed check or the reviewer sends the last model step back."""
+    """Reach the verdict, unless a check, the exam or the reviewer sends the last step back."""
     state = run.state
     evidence = inquiry.gather(run)
     failed = rules.failures(state)
@@ -167,9 +166,8 @@ def _judge(run: Run) -> None:
         feedback = "\n".join(filter(None, [rules.feedback(failed), *missing]))
         claim = rules.unmet(failed[0]) if failed else missing[0]
         _try_again(run, max(state.progress.model_steps), feedback, claim, final=True)
-    elif rules.goes_back(state, evidence) and evidence.opinion:
-        feedback = render("work/not-met", why=as_data("review", evidence.opinion.why))
-        run.emit(ev.Retried(max(state.progress.model_steps), feedback, by_reviewer=True))
+    elif sent_back := rules.sending_back(state, evidence):
+        run.emit(*sent_back)
     else:
         run.emit(rules.decide(state, evidence))
 

@@ -99,10 +99,19 @@ class Inquiry:
         if "review" not in self.done and not self.failed:
             self._review(always=False, guidance="", ask=False)
         state = self.run.state
-        if "exam.paper" in state.stored and not rules.sending_back(state, self.evidence):
+        if "exam.paper" in state.stored and not self._may_go_back():
             from mdos.core.verdict import exam
 
             exam.keep(self.run)
+
+    def _may_go_back(self) -> bool:
+        """Whether the worker may get another turn, in which it must not find the exam."""
+        state, evidence = self.run.state, self.evidence
+        if self.wants_exam or state.only_judges:
+            return False
+        return bool(
+            rules.failures(state) or evidence.missing or rules.sending_back(state, evidence)
+        )
 
     def _operate_all(self, names: list[str]) -> None:
         """Prose in verify.md is for the reviewer. With no such file, both models are called."""
