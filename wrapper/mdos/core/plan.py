@@ -27,8 +27,12 @@ MAX_SKILLS = 2
 def plan(run: Run, given: dict[str, Any]) -> tuple[str, list[ev.Event]]:
     """What the model is told, and the events that set its plan. Raises Refused."""
     state = run.state
-    if state.progress.plan_fixed or state.verdict:
+    if state.verdict:
         raise Refused(render("work/plan-too-late"))
+    if state.progress.plan_fixed:
+        from mdos.core.verdict.correction import correct
+
+        return correct(run, _checks(given))
     free = state.planned_by in ("default", "model")
     try:
         if free and given.get("workflow"):

@@ -105,6 +105,7 @@ def _ask(
         files,
         state.moved_refs,
         evidence.exam_failures,
+        rules.WITHDRAWN.get(state),
     ]
     kept = _REPLIES.at(digest(panel.current.name, repr(subject), str(evidence.exam_proves)))
     if reply := kept.get(state):

@@ -9,7 +9,7 @@ from typing import Any
 from mdos.core.journal import Message, Opinion, State, Unfair
 from mdos.core.journal.events import Checked
 from mdos.guards.verify import exam
-from mdos.guards.verify.rules import Evidence
+from mdos.guards.verify.rules import WITHDRAWN, Evidence
 from mdos.system.models import Request, strict_object
 from mdos.system.prompts import as_data, render
 
@@ -117,6 +117,9 @@ def request(
         sections.append(render("review/criteria", criteria=numbered))
         count = {"minItems": len(criteria), "maxItems": len(criteria)}
         keys["criteria"] = _list_of(why=_TEXT, met=_FLAG) | count
+    if withdrawn := WITHDRAWN.get(state):
+        commands = as_data("checks", "\n".join(withdrawn))
+        sections.append(render("correction/review", commands=commands))
     if extras.pages:
         sections.append(render("review/pages", pages=as_data("pages", "\n".join(extras.pages))))
     if extras.exam_failures:

@@ -33,6 +33,8 @@ UNPROVEN = frozenset({"no-check", "no-proof", "tests-alone", "not-reviewed", "pr
 """The reasons that mean only that nothing proves the work."""
 SENT_BACK = Store("sent_back", list[str], per_attempt=True)
 """Which of the review and the exam have had the work sent back."""
+WITHDRAWN = Store("checks.withdrawn", list[str], per_attempt=True)
+"""The commands of its own checks that a model replaced after its work had begun."""
 
 
 @dataclass(frozen=True)
@@ -174,10 +176,6 @@ def can_be_achieved(state: State, evidence: Evidence) -> bool:
     """Whether no more than an exam and a review stand between the work and `achieved`."""
     doubts = (*_errors(state), *evidence.doubts)
     return all(doubt.code == "tests-changed" for doubt in doubts)
-
-
-def goes_back(state: State, evidence: Evidence) -> bool:
-    return not state.progress.sent_back and bool(sending_back(state, evidence))
 
 
 def sending_back(state: State, evidence: Evidence) -> list[ev.Event]:
@@ -411,11 +409,14 @@ def allow(state: State, paths: Sequence[str]) -> str:
 
 def feedback(failed: Sequence[ev.Checked]) -> str:
     """What a model is told of failed checks."""
-    return "\n".join(
+    said = [
         f"This check failed: {c.result.claim}\n$ {c.result.command.strip()}\n"
         + as_data("check", c.detail or "(no output)")
         for c in failed
-    )
+    ]
+    if any(c.result.author == "model" for c in failed):
+        said.append(render("correction/offer"))
+    return "\n".join(said)
 
 
 @dataclass(frozen=True)
