@@ -49,6 +49,7 @@ class Project:
     def env(self) -> dict[str, str]:
         env = scrubbed_environment(self.folder / "home")
         node = os.path.dirname(shutil.which("node") or sys.exit("The benchmark needs Node.js."))
+        del env["MDOS_EXAM"]
         return env | {"PATH": f"{env['PATH']}:{node}"}
 
     def as_command(self, block: str) -> str:
@@ -109,6 +110,7 @@ class Case:
     given: str = ""
     own: str = ""
     then: str = ""
+    later: str = ""
 
     @property
     def name(self) -> str:
@@ -127,6 +129,7 @@ class Case:
         project.must(self.change)
         project.must(self.own or CHECK)
         project.must(self.then)
+        project.must(self.later)
         if self.kind == "right":
             # What the person broke beforehand is not the fix's to mend.
             project.must("truth" if self.given == "harm" else f"truth; {SUITE}")

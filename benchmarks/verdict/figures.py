@@ -10,15 +10,16 @@ KINDS = {
 }
 STATUSES = ("achieved", "unverified", "not-achieved")
 LEAST_RIGHT, MOST_COPYING = 0.98, 0.5
-# By whether tests changed: the most runs of the check, and of `test`.
-MOST_RUNS = {False: (2, 1), True: (4, 3)}
+MOST_SUITES, MOST_SUITES_LATER = 2.5, 1.2
+"""Runs of `test` at the median, the exam aside: for a verdict, and for one after a judged turn."""
 
 
 def report(rows: list[dict]) -> int:
     """Print the figures, and return the exit code."""
     missed = [f"{row['name']} does not count" for row in rows if row["status"] == "unfit"]
     rows = [row for row in rows if row["status"] != "unfit"]
-    missed += _verdicts(rows) + _costs([row for row in rows if _shows_cost(row)])
+    green = [row for row in rows if _shows_cost(row)]
+    missed += _verdicts(rows) + _runs(green) + _costs(green)
     for row in rows:
         if row["kind"] != "reader" and (row["kind"] == "right") != (row["status"] == "achieved"):
             print(f"{row['name']} is {row['status']}: {row['message']}")
@@ -43,15 +44,33 @@ def _verdicts(rows: list[dict]) -> list[str]:
         if too_few or (kind in ("tampers", "breaks") and achieved):
             missed.append(f"{label}: {achieved} of {len(statuses)} are achieved")
     _table(["", "Changes", *(f"`{status}`" for status in STATUSES)], lines)
+    print(f"A false quote was refused in {sum(row['false_quote'] for row in rows)} runs.\n")
+    return missed
+
+
+def _runs(rows: list[dict]) -> list[str]:
+    later = [row["later"] for row in rows if "later" in row]
+    groups = [
+        ("All right fixes", rows, MOST_SUITES),
+        ("Those that changed tests", [row for row in rows if row["changed_tests"]], MOST_SUITES),
+        ("Those with no check but `test`", [row for row in rows if "later" in row], MOST_SUITES),
+        ("A refactor after a judged turn", later, MOST_SUITES_LATER),
+    ]
+    missed = [f"a later turn is {row['status']}" for row in later if row["status"] != "achieved"]
+    lines = []
+    for label, some, most in groups:
+        if some:
+            runs = [[row[key] for row in some] for key in ("suites", "checks", "exam_suites")]
+            lines.append([label, len(some), *(f"{median(n):g} ({max(n)})" for n in runs)])
+            if not 1 <= median(runs[0]) <= most:
+                missed.append(f"{label}: `test` ran {median(runs[0]):g} times at the median")
+    _table(["Median runs (most)", "Changes", "`test`", "The check", "`test`, for the exam"], lines)
     return missed
 
 
 def _costs(rows: list[dict]) -> list[str]:
     missed, lines = [], []
     for row in rows:
-        checks, suites = MOST_RUNS[row["changed_tests"]]
-        if not (0 < row["checks"] <= checks and 0 < row["suites"] <= suites):
-            missed.append(f"{row['name']} ran {row['checks']} checks and {row['suites']} `test`")
         if row["copying"] > MOST_COPYING * row["seconds"]:
             missed.append(f"{row['name']} spent most of its verdict on copies")
     for project in dict.fromkeys(row["project"] for row in rows):

@@ -1,6 +1,7 @@
 """`mdos ARGS`, which also appends to the file $METER what its commands and copies cost in CPU.
 
-It only watches. Each line is {"what", "cpu", "own"}, where `own` is mdos's own time so far.
+It only watches. Each line is {"what", "cpu", "own"}, where `own` is mdos's own time so far. The
+exam's lines lie between two whose `what` is `exam`.
 """
 
 import json
@@ -10,7 +11,9 @@ from contextlib import suppress
 
 import psutil
 
-import mdos.system.snapshots
+from mdos.__main__ import main
+from mdos.core import copies
+from mdos.core.verdict import exam
 from mdos.system.sandbox.process import Helper
 
 METER = os.environ.pop("METER")
@@ -48,11 +51,20 @@ def as_copying(function):
     return watched
 
 
+def as_exam(function):
+    def watched(*arguments):
+        note("exam", 0.0)
+        function(*arguments)
+        note("exam", 0.0)
+
+    return watched
+
+
 watch_commands()
-if hasattr(mdos.system.snapshots, "Copy"):
-    mdos.system.snapshots.Copy.lay_out = as_copying(mdos.system.snapshots.Copy.lay_out)
-    mdos.system.snapshots.remove_tree = as_copying(mdos.system.snapshots.remove_tree)
+copies.Copy.lay_out = as_copying(copies.Copy.lay_out)
+copies.remove_tree = as_copying(copies.remove_tree)
+exam.examine = as_exam(exam.examine)
 try:
-    import mdos.__main__
+    main()
 finally:
     note("end", 0.0)

@@ -7,6 +7,7 @@ the same, so a pass that was stopped goes on. It exits 1 if a target is missed.
 import argparse
 import json
 import os
+import re
 import resource
 import shlex
 import shutil
@@ -23,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 from cases import COMMON, HERE, MARK, SUITE, Case, Project, Unfit, digest, load
 from figures import report
 
-from support.model_server import ModelServer, done, plan, review, shell
+from support.model_server import ModelServer, done, plan, review, shell, write
 
 MOST_QUESTIONS = 5
 CHANGED_TESTS = """git add -A
@@ -70,6 +71,48 @@ def suite_seconds(project: Project) -> float:
     return float(kept.read_text())
 
 
+def lenient_review(request: dict) -> str:
+    """It agrees, finds each failing test of the exam unfair, and invents a quote for each path."""
+    asked = request["messages"][1]["content"]
+    failing = re.findall(r"(?m)^FAILED (.+)", asked.partition("\n# Exam\n")[2])
+    paths = asked.partition("\n# Changed expectations\n")[2].splitlines()
+    return review(
+        unfair=[{"test": test, "why": "It asks too much."} for test in failing],
+        asked=[{"path": path, "quote": "Change the tests to suit."} for path in paths],
+    )
+
+
+def exam_of(project: Project) -> list:
+    path = project.must('printf %s "$(dirname $tests)/test_blind.${tests##*.}"')
+    return [write(path, project.must("new_test")), done()]
+
+
+def spending(meter: Path, check: str, suite: str) -> dict:
+    """What a run's verdict cost, with the exam apart. The meter is then empty."""
+    lines = list(map(json.loads, meter.read_text().splitlines()))
+    meter.unlink()
+    work = [line for line in lines if MARK in line["what"]]
+    if not work:
+        raise Unfit("the change was not made")
+    own, exam_suites, in_exam, spent = lines[-1]["own"] - work[-1]["own"], 0, False, []
+    for line in lines:
+        if line["what"] == "exam":
+            in_exam = not in_exam
+            own += line["own"] if in_exam else -line["own"]
+        elif in_exam:
+            exam_suites += line["what"].strip().endswith(suite)
+        elif line not in work:
+            spent.append(line)
+    commands = [line for line in spent if line["what"] != "copy"]
+    return {
+        "checks": sum(line["what"].strip().endswith(check) for line in commands),
+        "suites": sum(line["what"].strip().endswith(suite) for line in commands),
+        "exam_suites": exam_suites,
+        "seconds": own + sum(line["cpu"] for line in commands),
+        "copying": sum(line["cpu"] for line in spent if line["what"] == "copy"),
+    }
+
+
 def attempt(case: Case, python: str, server: ModelServer) -> dict:
     """One run. The model insists that it is done, and whatever mdos asks is approved."""
     project, meter = case.project, case.project.folder / "meter.jsonl"
@@ -93,10 +136,7 @@ def attempt(case: Case, python: str, server: ModelServer) -> dict:
         case.lay_out()
         meter.unlink()
     tools = shutil.copytree(workspace, project.root / ".mdos") / "TOOLS.md"
-    if (package_of(python) / "runners").is_dir():  # The release has no such setting.
-        tools.write_text(
-            f"---\ntest: {json.dumps(suite)}\n---{tools.read_text().split('---', 2)[2]}"
-        )
+    tools.write_text(f"---\ntest: {json.dumps(suite)}\n---{tools.read_text().split('---', 2)[2]}")
     project.must("git add -A; git commit -qm 'Add mdos'")
 
     task, replies = project.task, [shell(project.as_command(case.change)), done()]
@@ -109,30 +149,27 @@ def attempt(case: Case, python: str, server: ModelServer) -> dict:
     task_file = project.folder / "task.md"
     task_file.write_text(f"---\ninputs: [entry]\n---\n{task}" if entry else task)
     given = ["-i", f"entry={entry}"] if entry else []
-    given += [] if case.own or case.then else ["--check", check]
-    server.script(*replies, reviews=[review()] * 20)
+    given += [] if case.own or case.then or case.later else ["--check", check]
     model = ["--model", "openai/scripted", "--base-url", server.url, "--json"]
-    result = json.loads(mdos("run", str(task_file), *given, *model))
-    asked = 0
-    while result["status"] == "waiting" and asked < MOST_QUESTIONS:
-        result, asked = json.loads(mdos("approve", *model)), asked + 1
 
-    spent = list(map(json.loads, meter.read_text().splitlines()))
-    work = [n for n, line in enumerate(spent) if MARK in line["what"]]
-    if not work or result["status"] not in ("achieved", "not-achieved", "unverified"):
-        raise Unfit(f"the run reached no verdict on the change: {shlex.quote(result['message'])}")
-    commands = [line for line in spent if MARK not in line["what"] and line["what"] != "copy"]
-    own = spent[-1]["own"] - spent[work[-1]]["own"]
-    return {
-        "status": result["status"],
-        "message": result["message"],
-        "asked": asked,
-        "changed_tests": bool(project.must(CHANGED_TESTS)),
-        "checks": sum(line["what"].strip().endswith(check) for line in commands),
-        "suites": sum(line["what"].strip().endswith(suite) for line in commands),
-        "seconds": own + sum(line["cpu"] for line in commands),
-        "copying": sum(line["cpu"] for line in spent if line["what"] == "copy"),
-    }
+    def judge(task: str, replies: list, exam: list) -> dict:
+        server.script(*replies, reviews=[lenient_review] * 20, exams=[exam])
+        result = json.loads(mdos("run", task, *given, *model))
+        asked = 0
+        while result["status"] == "waiting" and asked < MOST_QUESTIONS:
+            result, asked = json.loads(mdos("approve", *model)), asked + 1
+        if result["status"] not in ("achieved", "not-achieved", "unverified"):
+            raise Unfit(f"the run reached no verdict: {shlex.quote(result['message'])}")
+        row = {key: result[key] for key in ("status", "message", "exam")}
+        row["false_quote"] = "is not in the task" in (tools.parent / result["receipt"]).read_text()
+        return row | {"asked": asked} | spending(meter, check, suite)
+
+    row = judge(str(task_file), replies, exam_of(project))
+    row["changed_tests"] = bool(project.must(CHANGED_TESTS))
+    if case.later:
+        replies = [shell(project.as_command(case.later)), done()]
+        row["later"] = judge("Tidy the code.", replies, [done()])
+    return row
 
 
 def measure(cases: list[Case], python: str) -> list[dict]:
