@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from mdos.guards import Ruling
     from mdos.guards.budget import Allowance, Loan
     from mdos.guards.effects.switches import is_in_another_worktree, without_switch
+    from mdos.guards.stuck import without_timings
     from mdos.guards.verify import rules as verdicts
     from mdos.guards.verify.rules import UNPROVEN
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
@@ -137,6 +138,7 @@ _HOMES = {
     "render": "mdos.system.prompts:render",
     "is_in_another_worktree": "mdos.guards.effects.switches:is_in_another_worktree",
     "without_switch": "mdos.guards.effects.switches:without_switch",
+    "without_timings": "mdos.guards.stuck:without_timings",
     # Libraries, which start and steer no run
     "bash": "mdos.system.shell.bash",
     "checklists": "mdos.workspace.playbooks.mission",
@@ -247,6 +249,7 @@ __all__ = [
     "verdicts",
     "views",
     "without_switch",
+    "without_timings",
     "wording",
     "write_atomic",
 ]

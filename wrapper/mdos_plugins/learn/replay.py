@@ -7,19 +7,20 @@ from mdos.api import (
     Action,
     Change,
     Cli,
+    History,
     Outcome,
     Run,
     Runs,
     UsageError,
     command,
     count,
-    guards,
-    journal,
+    fold,
     one_line,
     options,
     phrases,
     snapshots,
     tools,
+    without_timings,
 )
 from mdos.api import events as ev
 
@@ -46,12 +47,12 @@ class Replayed:
 def replay(run_id: str, runs: Runs) -> Replayed:
     """Nothing outside the copy is touched: there is no network, and no `writable` path."""
     workspace = runs.workspace
-    events = journal.read_true(workspace, run_id)[0]
-    state = journal.fold(events)
+    events = History(workspace).events(run_id, exact=True)
+    state = fold(events)
     if state.footprint.snapshot is None:
         raise UsageError(f"run {run_id} stopped before it had a snapshot")
     manifest = snapshots.open_store(workspace).load(state.footprint.snapshot.manifest)
-    there = runs.using(journal.project_of(workspace, state))
+    there = runs.using(History(workspace).project(state))
     with there.scratch("a replay", manifest, events[:1]) as run:
         return _replay(run, events[1:], state.started.project)
 
@@ -119,14 +120,14 @@ def _compare(run: Run, then: Outcome, now: Outcome, original: str) -> tuple[str,
     unlike = [
         Change(path, entry, manifest.get(path))
         for path, entry in recorded.items()
-        if entry != manifest.get(path) and not journal.in_git(path)
-        if journal.is_file(entry) or journal.is_file(manifest.get(path))
+        if entry != manifest.get(path) and not snapshots.in_git(path)
+        if snapshots.is_file(entry) or snapshots.is_file(manifest.get(path))
     ]
     if unlike:
         return "files", snapshots.diff(run.files.store, unlike, 2000)
     before, after = then.output, now.output.replace(str(run.project), original)
     whole = len(before) <= tools.JOURNAL_CHARACTERS
-    if whole and guards.stuck.without_timings(before) != guards.stuck.without_timings(after):
+    if whole and without_timings(before) != without_timings(after):
         return "output", snapshots.text_diff("output", before, after)[:2000]
     return None
 
