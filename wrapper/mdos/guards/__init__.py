@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mdos.guards.ruling import Ruling
-from mdos.guards.secrets import Secrets, run_scrubber, tracked_values
+from mdos.guards.secrets import Secrets, run_scrubber
 from mdos.guards.untrusted import Untrusted
 from mdos.system.common.lazy import submodules
 from mdos.system.common.scrubber import MARKER, Scrubber
@@ -26,6 +26,5 @@ __all__ = [
     "run_scrubber",
     "secrets_of",
     "stuck",
-    "tracked_values",
     "verify",
 ]

@@ -9,13 +9,10 @@ from pathlib import Path
 from mdos.core.journal import Journal, Manifest, Playbook, State, runs
 from mdos.system.common import UsageError, Workspace
 from mdos.system.common.scrubber import Scrubber
-from mdos.system.common.secret_values import NAME_WORDS, assigned_secrets, is_env_file, secrets_of
+from mdos.system.common.secret_values import is_env_file, secrets_of
 from mdos.system.sandbox.registries import npm_tokens
-from mdos.system.snapshots import git
-from mdos.system.snapshots.repository import untracked_nearby
+from mdos.system.snapshots.repository import tracked_values, untracked_nearby
 from mdos.workspace.config import load_keys, load_settings
-
-MOST_PATTERNS = 32
 
 
 class Secrets(Scrubber):
@@ -93,24 +90,6 @@ def run_scrubber(workspace: Workspace, state: State) -> Scrubber:
     # An imported journal could name any folder as its project.
     project = workspace.root if state.started.origin else runs.project_of(workspace, state)
     return Secrets(journal, project, {}, keys, named)
-
-
-def tracked_values(project: Path, values: Collection[str]) -> set[str]:
-    """Those of the values that a file which git tracks holds.
-
-    git reads the files once for each pattern, so many values are looked for by secrets' names.
-    """
-    is_few = len(values) <= MOST_PATTERNS
-    patterns = "\n".join(values if is_few else NAME_WORDS.split())
-    how = ["-h", "--text", "--no-color", "--recurse-submodules", "--fixed-strings"]
-    if not is_few:
-        how.append("--ignore-case")
-    given = patterns.encode(errors="replace")
-    found = git.output(project, "grep", *how, "-f", "-", "--", ":/", stdin=given) or b""
-    lines = found.decode(errors="replace")
-    if is_few:
-        return {value for value in values if value in lines}
-    return {value for _, value in assigned_secrets(lines)}.intersection(values)
 
 
 def _needed(playbook: Playbook) -> list[str]:

@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from mdos.system.common.paths import repository_of
-from mdos.system.snapshots.git import git
+from mdos.system.common.secret_values import NAME_WORDS, assigned_secrets
+from mdos.system.snapshots.git import git, output
 
+MOST_PATTERNS = 32
 _SHARED = ("refs", "reftable", "packed-refs", "shallow", "config", "info", "hooks")
 _OF_A_WORKTREE = ("HEAD", "index", "sharedindex.*", "info")
 
@@ -79,3 +82,21 @@ def _named(file: Path, pattern: str) -> Path | None:
         if file.is_file() and (match := re.search(pattern, os.fsdecode(file.read_bytes()))):
             return Path(os.path.realpath(file.parent / match[1].strip()))
     return None
+
+
+def tracked_values(project: Path, values: Collection[str]) -> set[str]:
+    """Those of the values that a file which git tracks holds.
+
+    git reads the files once for each pattern, so many values are looked for by secrets' names.
+    """
+    is_few = len(values) <= MOST_PATTERNS
+    patterns = "\n".join(values if is_few else NAME_WORDS.split())
+    how = ["-h", "--text", "--no-color", "--recurse-submodules", "--fixed-strings"]
+    if not is_few:
+        how.append("--ignore-case")
+    given = patterns.encode(errors="replace")
+    found = output(project, "grep", *how, "-f", "-", "--", ":/", stdin=given) or b""
+    lines = found.decode(errors="replace")
+    if is_few:
+        return {value for value in values if value in lines}
+    return {value for _, value in assigned_secrets(lines)}.intersection(values)
