@@ -1,55 +1,88 @@
-"""What a host's hooks cost in a turn that changes nothing, against one launch of `mdos run`.
+"""What a host's hooks cost in CPU time, against one launch of `mdos run` up to its first request.
 
-Exits 1 unless each costs under one launch, and those around a tool under a third of one.
+Exits 1 unless, where nothing changes, the two hooks around a tool cost under half of a launch,
+and each of the others under one launch. It takes about a minute.
 """
 
 import json
+import os
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
-from harness import MDOS, Mdos, machine, measure, options, positive
-from instant_model import InstantModel
+import psutil
+from harness import MDOS, Mdos, machine, options, positive
+from instant_model import LAST_FILE, InstantModel, Script
 
 TOOL = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": "1"}
-# Each event, with its fields and the share of a launch that it may cost.
 EVENTS = {
-    "SessionStart": ({"source": "startup"}, 1),
-    "UserPromptSubmit": ({"prompt": "What does this project do?"}, 1),
-    "PreToolUse": (TOOL, 1 / 3),
-    "PostToolUse": (TOOL | {"tool_response": "README.md\n" * 100}, 1 / 3),
-    "Stop": ({"last_assistant_message": "It holds notes."}, 1),
+    "SessionStart": {"source": "startup"},
+    "UserPromptSubmit": {"prompt": "What does this project do?"},
+    "PreToolUse": TOOL,
+    "PostToolUse": TOOL | {"tool_response": "README.md\n" * 100},
+    "Stop": {"last_assistant_message": "It holds notes."},
+}
+# Each row, with the hooks that it adds up and the share of a launch that they may cost.
+ROWS = {
+    **{event: ([event], 1.0) for event in EVENTS},
+    "around a tool": (["PreToolUse", "PostToolUse"], 0.5),
+    "a whole turn": (list(EVENTS)[1:], None),
+    "after an edit": (["edit"], None),
 }
 
 
-def turn(agent: Mdos, thread: str) -> dict[str, float]:
-    """The seconds of each hook's command as `init` wrote it, shell included."""
+def launch(agent: Mdos, model: InstantModel) -> float:
+    seconds = []
+
+    def measure() -> None:
+        (process,) = psutil.Process().children()
+        tree = [process, *process.children(recursive=True)]
+        seconds.append(sum(sum(one.cpu_times()[:4]) for one in tree))
+
+    script = model.script = Script(agent.tool, agent.finish, 1, False)
+    script.on_request = measure
+    agent.call(*agent.command(model.url, script))
+    (agent.project / LAST_FILE).unlink(missing_ok=True)
+    return seconds[0]
+
+
+def hook(agent: Mdos, thread: str, event: str) -> float:
+    """The hook's command as `init` wrote it, shell included."""
     hooks = json.loads((agent.project / ".codex/hooks.json").read_text())["hooks"]
-    runs, seconds = agent.runs(), {}
-    for event, (fields, _) in EVENTS.items():
-        given = {"hook_event_name": event, "session_id": thread, "cwd": str(agent.project)}
-        started = time.perf_counter()
-        done = subprocess.run(
-            ["sh", "-c", hooks[event][0]["hooks"][0]["command"]],
-            input=json.dumps(given | fields).encode(),
-            cwd=agent.project,
-            env=agent.env,
-            capture_output=True,
-        )
-        seconds[event] = time.perf_counter() - started
-        under_way = any(agent.home.glob(".local/state/mdos/turns/*"))
-        if done.stderr or under_way != (event not in ("SessionStart", "Stop")):
-            sys.exit(f"{event} did not do its work: {done.stderr.decode()}")
+    given = {"hook_event_name": event, "session_id": thread, "cwd": str(agent.project)}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(
+        ["sh", "-c", hooks[event][0]["hooks"][0]["command"]],
+        input=json.dumps(given | EVENTS[event]).encode(),
+        cwd=agent.project,
+        env=agent.env,
+        capture_output=True,
+    )
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    under_way = any(agent.home.glob(".local/state/mdos/turns/*"))
+    if done.stderr or under_way != (event not in ("SessionStart", "Stop")):
+        sys.exit(f"{event} did not do its work: {done.stderr.decode()}")
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def session(agent: Mdos, thread: str) -> dict[str, float]:
+    """A turn whose command touches a file, then one in which nothing changes."""
+    runs = agent.runs()
+    hook(agent, thread, "UserPromptSubmit")
+    os.utime(agent.project / "README.md")
+    seconds = {"edit": hook(agent, thread, "PostToolUse")}
+    hook(agent, thread, "Stop")
+    seconds |= {event: hook(agent, thread, event) for event in EVENTS}
     if agent.runs() != runs:
         sys.exit("A turn that changed nothing left a run.")
     return seconds
 
 
 def main() -> int:
-    parser = options(__doc__, rounds=9)
+    parser = options(__doc__, rounds=5)
     parser.add_argument("--files", type=positive, default=10_000, help="default: %(default)s")
     given, model = parser.parse_args(), InstantModel()
     given.cache.mkdir(parents=True, exist_ok=True)
@@ -61,17 +94,20 @@ def main() -> int:
             path.write_text(f"Note {number}\n")
         agent.set_up()
         agent.call(*MDOS, "init", "--codex")
+        launch(agent, model)  # The first snapshot reads every file.
         rounds = [
-            {"launch": measure(agent, model, 1).launch, **turn(agent, f"thread-{number}")}
-            for number in range(given.rounds + 1)
-        ][1:]
-    seconds = {name: median(taken[name] for taken in rounds) for name in rounds[0]}
+            {"launch": launch(agent, model), **session(agent, f"thread-{number}")}
+            for number in range(given.rounds)
+        ]
+    whole, missed = median(taken["launch"] for taken in rounds), False
     print(f"{machine()}; {given.files:,} files; medians of {given.rounds} rounds")
-    print(f"{'launch':17}{seconds['launch'] * 1000:6.0f} ms")
-    for event, (_, target) in EVENTS.items():
-        share = seconds[event] / seconds["launch"]
-        print(f"{event:17}{seconds[event] * 1000:6.0f} ms {share:5.2f} of it, target {target:.2f}")
-    return int(any(seconds[e] >= target * seconds["launch"] for e, (_, target) in EVENTS.items()))
+    print(f"{'launch':17}{whole * 1000:6.0f} ms")
+    for name, (events, target) in ROWS.items():
+        seconds = median(sum(taken[event] for event in events) for taken in rounds)
+        goal = f", target {target:.2f}" if target else ""
+        print(f"{name:17}{seconds * 1000:6.0f} ms {seconds / whole:5.2f} of it{goal}")
+        missed |= bool(target and seconds >= target * whole)
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def test_an_outdated_section_and_hook_are_rewritten_where_they_stand(box):
     section, settings = box.read("AGENTS.md"), json.loads(box.read(".codex/hooks.json"))
     settings["hooks"]["Stop"].append(MY_HOOK)
     box.write("AGENTS.md", f"Above\n{section.replace('resume', 'old')}Below\n")
-    box.write(".codex/hooks.json", json.dumps(settings).replace("=./agent /", "=./agent /old/"))
+    box.write(".codex/hooks.json", json.dumps(settings).replace("export ", "/old/python "))
     box.cli("init", "--codex")
     assert box.read("AGENTS.md") == f"Above\n{section}Below\n"
     assert json.loads(box.read(".codex/hooks.json")) == settings

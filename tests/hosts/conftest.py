@@ -29,15 +29,46 @@ def project(box):
     return box
 
 
-@pytest.fixture
-def hook(project):
-    """Sends one event, with the fields that the real clients give, and returns the answer."""
+class Session:
+    """Sends a host's events, with the fields that the real clients give."""
 
-    def send(event, host="codex", thread="mine", pid=None, **fields):
-        project.env["MDOS_HOST_PID"] = str(pid or os.getpid())
-        given = {"hook_event_name": event, "session_id": thread, "cwd": str(project.root), **fields}
-        finished = project.cli("hook", host, stdin=json.dumps(given))
+    def __init__(self, box, host, thread, cwd=None, pid=None):
+        self.box, self.host, self.thread = box, host, thread
+        self.cwd, self.pid = cwd or box.root, pid or os.getpid()
+
+    def __call__(self, event, *words, **fields):
+        self.box.env["MDOS_HOST_PID"] = str(self.pid)
+        given = {"session_id": self.thread, "hook_event_name": event, "cwd": str(self.cwd)}
+        finished = self.box.cli("hook", self.host, *words, stdin=json.dumps(given | fields))
         assert (finished.returncode, finished.stderr) == (0, "")
         return json.loads(finished.stdout)
 
-    return send
+    def other(self, host="claude", thread="other", box=None, **more):
+        return Session(box or self.box, host, thread, **more)
+
+    def begin(self, tool="Bash", agent=None, **given):
+        """The hook before a tool. Returns the fields for the hook after it."""
+        use = {"tool_name": tool, "tool_input": given, "tool_use_id": os.urandom(4).hex()}
+        use |= {"agent_id": agent} if agent else {}
+        self("PreToolUse", **use)
+        return use
+
+    def sh(self, command, agent=None):
+        use = self.begin(command=command, agent=agent)
+        printed = self.box.sh(f"cd '{self.cwd}'; {command}")
+        self("PostToolUse", **use)
+        return printed
+
+    def write(self, name, text):
+        path = self.cwd / name
+        if self.host == "claude":
+            use = self.begin("Write", file_path=str(path))
+        else:
+            use = self.begin("apply_patch", command=f"*** Update File: {name}\n")
+        self.box.write(path, text)
+        self("PostToolUse", **use)
+
+
+@pytest.fixture
+def hook(project):
+    return Session(project, "codex", "mine")

@@ -7,6 +7,7 @@ import pytest
 from support import claude as claude_items
 from support import codex as codex_items
 from support.box import wait_until
+from support.learning import draft, example, holds
 from support.model_server import review
 
 RUNBOOK = """
@@ -33,6 +34,7 @@ description: The weekly sales report
 - The note is friendly.
 """
 TOTAL = "awk -F, 'NR > 1 { s += $2 } END { print s }' sales.csv > total.txt"
+REPORT = "cat total.txt note.md > report.md"
 
 
 @pytest.fixture(params=["codex", "claude"])
@@ -44,24 +46,6 @@ def host(request, project):
     if request.param == "codex":
         client.trust()
     return client
-
-
-def test_a_plain_turn_is_sent_back_for_a_broken_test_and_any_turn_can_be_undone(project, host):
-    sh, say = host.sh, host.say
-    host.work(sh("cat shapes.py"), say("It multiplies."))
-    assert "Use tabs." in host.heard(0) and "fix-tests" in host.heard(0)
-    assert project.json("runs")["runs"] == []
-
-    mend = sh("sed -i 's/w + h/h * w/' shapes.py")
-    host.work(sh("sed -i 's/w . h/w + h/' shapes.py"), say("Done."), mend, say("Mended."))
-    assert "test_area" not in host.heard(-3) and "test_area" in host.heard(-2)
-    (turn,) = project.json("runs")["runs"]
-    assert (turn["changed"]["modified"], turn["checks"][0]["after"]) == (["shapes.py"], "pass")
-    assert project.json("status")["run"] == turn["run"]
-
-    host.work(sh("rm notes.txt"), say("Tidied."))
-    assert project.json("undo")["restored"] == ["notes.txt"]
-    assert project.read("notes.txt") == "mine\n" and "h * w" in project.read("shapes.py")
 
 
 def test_a_runbook_is_reviewed_and_learned_and_passes_on_its_second_day(project, host):
@@ -83,7 +67,12 @@ def test_a_runbook_is_reviewed_and_learned_and_passes_on_its_second_day(project,
     print(f"The second hand-over is {len(second.encode())} bytes.")
     assert host.heard(1).count("Use tabs.") == 1
 
-    learned = project.json("learn", "--name", "weekly", "--replace", "--yes")
+    asked = project.json("learn", "--name", "weekly", "--replace", "--model", "host")
+    assert TOTAL in asked["message"]
+    project.json("resume", "--summary", draft(TOTAL, "Write a note.", REPORT))
+    other = example({"sales.csv": "item,amount\nsalt,7\n"}, holds("total.txt", "7\n"))
+    project.json("resume", "--summary", other)
+    learned = project.json("approve")
     assert learned["status"] == "achieved", learned
     assert TOTAL in project.read(".mdos/WORKFLOWS/weekly.md")
     project.write("sales.csv", "item,amount\ntea,5\n")
@@ -112,16 +101,15 @@ def test_the_turn_of_a_host_that_is_killed_can_be_undone(project, host):
     assert project.json("undo")["restored"] == ["notes.txt"]
 
 
-def test_claude_codes_own_edits_stay_a_step_beside_the_command_that_is_learned(project, claude):
+def test_learn_is_shown_claude_codes_own_edits_and_commands(project, claude):
     project.write("sales.csv", "item,amount\ntea,30\nrice,12\n")
     project.write(".mdos/WORKFLOWS/weekly.md", RUNBOOK.replace("- The note is friendly.", ""))
     sh, note = claude_items.sh, str(project.root / "note.md")
     write = claude_items.tool("Write", file_path=note, content="A splendid week, thank you.\n")
     looks, resume = (sh("cat missing.csv"), sh("head sales.csv")), sh("./agent resume")
     claude.work(sh("./agent run weekly"), *looks, sh(TOTAL), resume, write, resume)
-    assert project.json("learn", "--name", "again", "--yes")["status"] == "achieved"
-    learned = project.read(".mdos/WORKFLOWS/again.md")
-    assert TOTAL in learned and not any(text in learned for text in ("splendid", "missing.csv"))
+    shown = project.json("learn", "--name", "again", "--model", "host")["message"]
+    assert TOTAL in shown and "Write" in shown
 
 
 def test_claude_code_cannot_consent_unasked(project, claude):

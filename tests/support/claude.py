@@ -2,6 +2,9 @@
 
 import json
 import subprocess
+import threading
+from contextlib import contextmanager
+from itertools import count
 
 from support.http_server import Answer, HttpServer
 
@@ -21,6 +24,9 @@ QUIET = {
     "DISABLE_TELEMETRY": "1",
 }
 MESSAGES = "/v1/messages?beta=true"
+STREAM = ("--print", "--output-format=stream-json", "--verbose", "--include-hook-events")
+ALLOWED = ("--permission-mode=acceptEdits", "--allowedTools=Bash")
+SUBTASK = "This is a subagent's task."
 
 
 def tool(name, **arguments):
@@ -40,6 +46,7 @@ class Claude:
 
     def __init__(self, program, box, scratch):
         self.box, self.server, self.items = box, HttpServer(), []
+        self.subagent_items, self._numbers = [], count(1)
         self.server.routes[MESSAGES] = self._answer
         for name in ("bin", "home", "tmp"):
             (scratch / name).mkdir()
@@ -80,9 +87,7 @@ class Claude:
     def turn(self, *items, prompt="Do it.", flags=(), cwd=None):
         """One turn in which edits and commands are allowed. Returns every event that it printed."""
         self.script(*items)
-        stream = ("--print", "--output-format=stream-json", "--verbose", "--include-hook-events")
-        allowed = ("--permission-mode=acceptEdits", "--allowedTools=Bash")
-        printed = self.cli(*stream, *allowed, *flags, stdin=prompt, cwd=cwd)
+        printed = self.cli(*STREAM, *ALLOWED, *flags, stdin=prompt, cwd=cwd)
         assert not self.items, printed
         return [json.loads(line) for line in printed.splitlines()]
 
@@ -91,6 +96,46 @@ class Claude:
         told = [event for event in self.turn(*items, **options) if event["type"] == "user"]
         blocks = [block for event in told for block in event["message"]["content"]]
         return [block for block in blocks if block["type"] == "tool_result"]
+
+    def spawn_agent(self, *items):
+        """The item that starts a subagent in the background, which then gets these."""
+        self.subagent_items = list(items)
+        return tool("Agent", description="Help", prompt=SUBTASK, subagent_type="general-purpose")
+
+    @contextmanager
+    def session(self, *flags, cwd=None):
+        """One process for many turns. It gives a function that plays items until they run out."""
+
+        def turn(*items, prompt="Do it.", plan=None):
+            self.script(*items)
+            has_agent = bool(self.subagent_items)
+            if plan is not None:
+                mode = {"subtype": "set_permission_mode", "mode": "plan" if plan else "acceptEdits"}
+                send(type="control_request", request_id=str(plan), request=mode)
+            send(type="user", message={"role": "user", "content": prompt})
+            printed = []
+            for line in process.stdout:
+                printed.append(line)
+                if json.loads(line)["type"] == "result" and not self.items:
+                    return "".join(printed)
+                if json.loads(line)["type"] == "result" and not has_agent:
+                    break
+            raise AssertionError(f"{self.items} are left after {printed[-5:]}")
+
+        def send(**message):
+            print(json.dumps(message), file=process.stdin, flush=True)
+
+        with self.spawn(
+            *STREAM, *ALLOWED, "--input-format=stream-json", *flags, cwd=cwd
+        ) as process:
+            watchdog = threading.Timer(600, process.terminate)
+            watchdog.start()
+            try:
+                yield turn
+                process.communicate("")
+            finally:
+                watchdog.cancel()
+                process.terminate()
 
     @property
     def requests(self):
@@ -101,11 +146,13 @@ class Claude:
         return json.dumps(self.requests[number], ensure_ascii=False)
 
     def _answer(self, seen):
-        item = self.items.pop(0) if self.items else say("The script has ended.")
+        is_subagent = SUBTASK in json.dumps(seen.body["messages"][0])
+        items = self.subagent_items if is_subagent else self.items
+        item = items.pop(0) if items else say("The script has ended.")
         item = item() if callable(item) else item
         if isinstance(item, Answer):
             return item
-        name = f"n{len(self.server.seen)}"
+        name = f"n{next(self._numbers)}"
         if item["type"] == "tool_use":
             start, stop = item | {"id": f"toolu_{name}", "input": {}}, "tool_use"
             delta = {"type": "input_json_delta", "partial_json": json.dumps(item["input"])}

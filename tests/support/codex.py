@@ -3,7 +3,9 @@
 import json
 import re
 import subprocess
+import threading
 from contextlib import contextmanager
+from itertools import count
 
 from support.http_server import Answer, HttpServer
 
@@ -13,6 +15,7 @@ USAGE = {
     "output_tokens": 50,
     "total_tokens": 1050,
 }
+SUBTASK = "This is a subagent's task."
 CONFIG = """\
 model = "scripted"
 model_provider = "scripted"
@@ -51,6 +54,7 @@ class Codex:
 
     def __init__(self, program, node, box, scratch):
         self.box, self.server, self.items = box, HttpServer(), []
+        self.subagent_items, self.polls, self._numbers = [], True, count(1)
         self.server.routes["/v1/responses"] = self._answer
         for name in ("bin", "home", "tmp"):
             (scratch / name).mkdir()
@@ -109,13 +113,47 @@ class Codex:
                     send(id=message["id"], result={"decision": "accept"})
         return asked
 
+    def spawn_agent(self, *items):
+        """The item that starts a subagent in the background, which then gets these."""
+        self.subagent_items = list(items)
+        return tool("spawn_agent", message=SUBTASK) | {"namespace": "multi_agent_v1"}
+
+    @contextmanager
+    def session(self, cwd=None):
+        """One process for many turns. It gives a function that plays items until they run out."""
+
+        def turn(*items, prompt="Do it.", plan=None):
+            self.script(*items)
+            given = {"threadId": thread, "input": [{"type": "text", "text": prompt}]}
+            if plan is not None:
+                mode = "plan" if plan else "default"
+                given["collaborationMode"] = {"mode": mode, "settings": {"model": "scripted"}}
+            call("thread/compact/start" if prompt == "/compact" else "turn/start", **given)
+            printed = []
+            for message in messages:
+                printed.append(message)
+                is_over = message.get("method") == "turn/completed"
+                if is_over and not (self.items or self.subagent_items):
+                    return json.dumps(printed)
+                if is_over and message["params"]["threadId"] == thread and self.items:
+                    break
+            raise AssertionError(f"{self.items} are left after {printed[-5:]}")
+
+        with self._app_server() as (_, call, messages):
+            place = {"cwd": str(cwd or self.box.root), "sandbox": "workspace-write"}
+            thread = call("thread/start", **place, approvalPolicy="never")["thread"]["id"]
+            yield turn
+
     def trust(self):
         """Record what a user's yes to the project, and to its hooks in /hooks, does."""
         self.configure(f'[projects."{self.box.root}"]\ntrust_level = "trusted"')
         with self._app_server() as (_, call, _):
             hooks = call("hooks/list", cwds=[str(self.box.root)])["data"][0]["hooks"]
         for hook in hooks:
-            self.configure(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"')
+            own, _, folder = hook["currentHash"].partition("/")
+            self.configure(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{own}"')
+            if folder:  # A plug-in is trusted with all of its files.
+                self.configure(f'trusted_content_hash = "{folder}"')
 
     @contextmanager
     def _app_server(self):
@@ -128,9 +166,16 @@ class Codex:
 
         with self.spawn("app-server") as process:
             messages = map(json.loads, process.stdout)
-            call("initialize", clientInfo={"name": "tests", "version": "1"})
-            yield send, call, messages
-            process.communicate("", timeout=60)
+            watchdog = threading.Timer(600, process.terminate)
+            watchdog.start()
+            try:
+                about = {"name": "tests", "version": "1"}
+                call("initialize", clientInfo=about, capabilities={"experimentalApi": True})
+                yield send, call, messages
+                process.communicate("", timeout=60)
+            finally:
+                watchdog.cancel()
+                process.terminate()
 
     @property
     def requests(self):
@@ -143,14 +188,17 @@ class Codex:
     def _answer(self, seen):
         # A command yields after some seconds. A model then polls it, and so does this one.
         output = str(seen.body["input"][-1].get("output", ""))
-        if running := re.search(r"^Process running with session ID (\d+)", output, re.MULTILINE):
+        running = re.search(r"^Process running with session ID (\d+)", output, re.MULTILINE)
+        prompts = [item for item in seen.body["input"] if item.get("role") == "user"]
+        items = self.subagent_items if SUBTASK in json.dumps(prompts) else self.items
+        if running and self.polls:
             item = tool("write_stdin", session_id=int(running[1]), chars="")
         else:
-            item = self.items.pop(0) if self.items else say("The script has ended.")
+            item = items.pop(0) if items else say("The script has ended.")
         item = item() if callable(item) else item
         if isinstance(item, Answer):
             return item
-        name = f"n{len(self.server.seen)}"
+        name = f"n{next(self._numbers)}"
         item = item | {"call_id": name} if item["type"] == "function_call" else item
         events = [
             {"type": "response.output_item.done", "item": item},

@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from mdos.guards.effects.switches import is_in_another_worktree, without_switch
     from mdos.guards.stuck import without_timings
     from mdos.guards.verify import rules as verdicts
-    from mdos.guards.verify.rules import UNPROVEN
+    from mdos.guards.verify.rules import REVIEW_DUE, UNPROVEN
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
     from mdos.system.common import (
         MdosError,
@@ -98,6 +98,7 @@ _HOMES = {
     "Seal": "mdos.core.options:Seal",
     "Baseline": "mdos.core.adopt:Baseline",
     "Setup": "mdos.cli.init:Setup",
+    "REVIEW_DUE": "mdos.guards.verify.rules:REVIEW_DUE",
     # Children
     "Child": "mdos.core.children.link:Child",
     "Batch": "mdos.core.children.batch:Batch",
@@ -169,6 +170,7 @@ _HOMES = {
 
 __all__ = [
     "OUTSIDE",
+    "REVIEW_DUE",
     "UNPROVEN",
     "Action",
     "Agent",

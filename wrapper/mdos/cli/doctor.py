@@ -260,6 +260,8 @@ def doctor(cli: Cli, call: bool, test: bool, **flags: Any) -> int:
     if test:
         exams["test command"] = _tried_tests
     rows = {name: _examine(exam, cli) for name, exam in exams.items()}
+    for added in plugins().call("doctor", cli):  # Each row is its detail, status and fix.
+        rows |= {name: Row(*row) for name, row in added.items()}
     width = max(map(len, rows))
     lines = []
     for name, row in rows.items():

@@ -98,7 +98,7 @@ class Gate:
         """Snapshot a new run's project, or settle the action that an old one left open."""
         seen, action = self.project.take_up(), self.journal.state.footprint.open_action
         if action and action.actor == OUTSIDE:
-            self._accept_outside(action, seen)
+            self.accept_outside(action, seen)
         elif action and action.tool in (RESTORE, OPERATION):
             outcome = Outcome(None, changes=tuple(seen.changes), uncertain=seen.uncertain)
             self.journal.emit(ev.ActionFinished(outcome, void=action.tool == RESTORE, cut=True))
@@ -313,7 +313,7 @@ class Gate:
             raise NotAchieved(damage)
         return outcome
 
-    def _accept_outside(self, action: Action, seen: Seen) -> None:
+    def accept_outside(self, action: Action, seen: Seen) -> None:
         """What was done outside mdos stands: it has its own guards, and a person beside it."""
         changes, refs = seen.changes, seen.refs
         secured = history.secure(self.project, changes, refs)

@@ -15,3 +15,5 @@ def register(registry: Registry) -> None:
     registry.on("caller", "mdos_plugins.hosts.caller:host_thread")
     registry.on("command", "mdos_plugins.hosts.caller:check_command")
     registry.on("lookup", "mdos_plugins.hosts.caller:settle_turns")
+    registry.on("held", "mdos_plugins.hosts.caller:changed_by_others")
+    registry.on("doctor", "mdos_plugins.hosts.doctor:rows")

@@ -6,162 +6,151 @@ The hooks around each tool run often, so whatever the others need is imported on
 import json
 import os
 import re
+import signal
 import sys
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from mdos.api import MdosError, common, render
-from mdos_plugins.hosts import caller, consent
-from mdos_plugins.hosts.call import Call, Reply
-from mdos_plugins.hosts.table import CODEX, HOSTS, Host
-from mdos_plugins.hosts.threads import Thread, Use
+from mdos.api import MdosError, common, digest
+from mdos_plugins.hosts import call as calls
+from mdos_plugins.hosts import caller, consent, context, tools
+from mdos_plugins.hosts.call import Call, Reply, Unreadable, text_in
+from mdos_plugins.hosts.table import CODEX, EVENTS, HOSTS
+from mdos_plugins.hosts.threads import Thread
+from mdos_plugins.hosts.timeline import Timeline
 
-OUTPUT_CHARACTERS = 24_000
-_PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$")
+MOST_BYTES = 10_000_000
+MOST_UNPAIRED = 50
+_SESSION = re.compile(rb'"session_id": *"([\w-]+)"')
 
 
 def main(arguments: Sequence[str]) -> None:
-    """`mdos hook [HOST]`. With no name, the host is Codex."""
+    """`mdos hook [HOST] [plugin]`. With no name, the host is Codex."""
+    given, answer = b"", {}
     try:
         name = arguments[0] if arguments else CODEX.name
         if name not in HOSTS:
             raise MdosError(f"there is no host `{name}`, only {' and '.join(HOSTS)}")
-        given = sys.stdin.buffer.read()
-        # The run that started a worker holds the project, and judges the work.
-        answer = {} if common.inside_worker() else _answer(HOSTS[name], _read(given))
-    except _Unreadable as error:
+        with _deadline():
+            given = sys.stdin.buffer.read(MOST_BYTES + 1)
+            # The run that started a worker holds the project, and judges the work.
+            if not common.inside_worker():
+                answer = _answer(Call(HOSTS[name], _read(given), "plugin" in arguments[1:]))
+    except Unreadable as error:
         print(f"mdos: the hook did nothing: {error}", file=sys.stderr)
-        answer = {}
+    except KeyboardInterrupt:
+        answer = _failure(f"it was stopped, or took over {calls.SECONDS} seconds", given)
     except Exception as error:  # A host takes exit 2 as a block, so no failure may escape.
         cause = str(error) if isinstance(error, MdosError | OSError) else repr(error)
-        answer = {"systemMessage": f"mdos: the hook did nothing: {cause}"}
-        print(answer["systemMessage"], file=sys.stderr)
+        answer = _failure(cause, given)
     print(json.dumps(answer))
 
 
-class _Unreadable(Exception):
-    """The input is no event of a host's, so nothing is known to read an answer."""
+@contextmanager
+def _deadline() -> Iterator[None]:
+    """Interrupt the work as Ctrl-C would, and then whatever is slow to tidy up after it."""
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, calls.SECONDS, 15)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def _failure(cause: str, given: bytes) -> dict[str, Any]:
+    """The next hook is likely to fail in the same way, so a session is told once."""
+    said = f"mdos: the hook did nothing: {cause}"
+    print(said, file=sys.stderr)
+    if session := _SESSION.search(given[:4096]):
+        with suppress(OSError):
+            said = Thread(session[1].decode()).once(said)
+    return {"systemMessage": said} if said else {}
 
 
 def _read(data: bytes) -> dict[str, Any]:
+    if len(data) > MOST_BYTES:
+        raise MdosError(f"its input is over the limit of {MOST_BYTES // 1_000_000} MB")
     try:
         event = json.loads(data.decode(json.detect_encoding(data), errors="replace"))
     except (ValueError, RecursionError) as error:
-        raise _Unreadable(f"its input is not JSON: {error}") from error
-    if not isinstance(event, dict) or not _text(event, "hook_event_name"):
-        raise _Unreadable("its input has no `hook_event_name`")
-    return event
+        raise Unreadable(f"its input is not JSON: {error}") from error
+    if not isinstance(event, dict) or not text_in(event, "hook_event_name"):
+        raise Unreadable("its input has no `hook_event_name`")
+    return event | {"cwd": text_in(event, "cwd") or os.getcwd()}
 
 
-def _answer(host: Host, event: dict[str, Any]) -> dict[str, Any]:
+def _answer(call: Call) -> dict[str, Any]:
     """An event or a field that mdos does not know is passed over."""
-    name, thread = event["hook_event_name"], Thread(_text(event, "session_id"))
-    if name in ("PreToolUse", "PostToolUse", host.failure_event):
-        return _around_tool(host, thread, event)
-    if name not in ("SessionStart", "UserPromptSubmit", "Stop") or event.get("agent_id"):
+    if call.name not in (*EVENTS, call.host.failure_event):
         return {}
-    if not isinstance(event.get("session_id"), str):
-        raise _Unreadable(f"the {name} event has no `session_id`")
+    is_tool = call.name in ("PreToolUse", "PostToolUse", call.host.failure_event)
+    if not (is_tool or isinstance(call.event.get("session_id"), str)):
+        raise Unreadable(f"the {call.name} event has no `session_id`")
+    use, here = tools.use_in(call) if is_tool else None, call.locate()
+    answer: dict[str, Any] = {}
+    if call.name == "PreToolUse" and use and use.kind == "shell":
+        answer = consent.decision(call, use.text, in_project=here is not None)
+    places = tools.projects(call, use, here) if use else list(filter(None, [here]))
+    if not call.thread.id or not (places or call.thread.turns) or _is_repeat(call):
+        return answer
+    reply = Reply()
+    if not is_tool:
+        _between_tools(call, here, reply)
+    elif use:
+        try:
+            tools.around(call, use, places)
+        except (MdosError, OSError):
+            if not answer:  # A failure must not let consent through.
+                raise
+    return answer or _written(call, reply)
+
+
+def _between_tools(call: Call, here: Timeline | None, reply: Reply) -> None:
+    agent = call.text("agent_id")
+    if call.name == "SubagentStart":
+        return tools.note_agent(call.thread, agent)
+    if agent and call.name != "SubagentStop":
+        return None
+    import shutil
+
+    from mdos_plugins.hosts import start, stop
+
     for variable in (caller.CODEX, caller.CLAUDE):  # A hook is no command of the host's.
         os.environ.pop(variable, None)
-    call = Call.at(host, thread, os.environ.get(host.root_variable) or _text(event, "cwd"))
-    if call is None or not thread.id:
-        return {}
-    if name == "Stop":
-        from mdos_plugins.hosts.stop import stop
-
-        again = event.get("stop_hook_active") is True
-        reply = stop(call, _text(event, "last_assistant_message"), again=again)
-    else:
-        from mdos_plugins.hosts import start
-
-        if name == "SessionStart":
-            reply = start.session(call, remembers=event.get("source") == "resume")
-        else:
-            prompt = _scrubber(call.project)(_text(event, "prompt"))
-            reply = start.prompt(call, prompt, _text(event, host.turn_field))
-    return _written(name, reply)
+    os.environ.setdefault("MDOS_PROGRAM", "mdos" if shutil.which("mdos") else "./agent")
+    hooks = {
+        "SessionStart": start.session,
+        "UserPromptSubmit": start.prompt,
+        "Stop": stop.stop,
+        "SubagentStop": stop.subagent_stop,
+    }
+    return hooks[call.name](call, here, reply)
 
 
-def _written(name: str, reply: Reply) -> dict[str, Any]:
+def _is_repeat(call: Call) -> bool:
+    """With both the plug-in and the project's hooks, the first to bring an event answers it."""
+    event = digest(json.dumps(call.event, sort_keys=True))
+    twin = f"{event} {not call.by_plugin}"
+    with call.thread.noting() as notes:
+        if not call.by_plugin:
+            notes.project_hooks = call.pid
+        if twin in notes.unpaired:
+            notes.unpaired.remove(twin)
+            return True
+        notes.unpaired = [*notes.unpaired[-MOST_UNPAIRED:], f"{event} {call.by_plugin}"]
+    return False
+
+
+def _written(call: Call, reply: Reply) -> dict[str, Any]:
     answer: dict[str, Any] = {}
     if reply.back:
-        answer |= {"decision": "block", "reason": reply.back}
-    if context := "\n\n".join(filter(None, reply.context)):
-        answer["hookSpecificOutput"] = {"hookEventName": name, "additionalContext": context}
+        answer |= {"decision": "block", "reason": "\n\n".join(reply.back)}
+    if call.name in context.EVENTS and not call.text("agent_id"):
+        text = context.next_piece(call.thread, reply.context)
+        if text:
+            answer["hookSpecificOutput"] = {"hookEventName": call.name, "additionalContext": text}
     if shown := "\n".join(f"mdos: {line}" for line in reply.shown if line):
         answer["systemMessage"] = shown
     return answer
-
-
-def _around_tool(host: Host, thread: Thread, event: dict[str, Any]) -> dict[str, Any]:
-    name, use = event["hook_event_name"], _use(host, event)
-    if name == "PreToolUse" and use and use.kind == "shell":
-        if host.asks and consent.gives_consent(use.text):
-            return _decision("ask", render("hooks/consent"))
-        if not host.asks and consent.hides_consent(use.text):
-            return _decision("deny", render("hooks/plain"))
-    if use and thread.folder.is_dir():
-        scrub = _scrubber(Path(use.cwd))
-        # It is cut after it is scrubbed, so that no part of a secret is left at its end.
-        output = scrub(use.output[: 2 * OUTPUT_CHARACTERS])[:OUTPUT_CHARACTERS]
-        thread.record(replace(use, text=scrub(use.text), output=output))
-    return {}
-
-
-def _scrubber(folder: Path) -> common.scrubber.Scrubber:
-    """It knows the environment, keys.env, and the .env files in `folder` and above it."""
-
-    def tracked(values: Collection[str]) -> set[str]:
-        from mdos.api import guards
-
-        return guards.tracked_values(folder, values)
-
-    scrub = common.scrubber.Scrubber(tracked)
-    scrub.add_environment()
-    for place in (common.user_config(), folder, *folder.parents):
-        scrub.add_env_files(place)
-    return scrub
-
-
-def _decision(decision: str, reason: str) -> dict[str, Any]:
-    fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
-
-
-def _use(host: Host, event: dict[str, Any]) -> Use | None:
-    name, tool = event["hook_event_name"], _text(event, "tool_name") or "Bash"
-    given = event["tool_input"] if isinstance(event.get("tool_input"), dict) else {}
-    kind, command = host.tools.get(tool), _text(given, "command")
-    if kind is None and not tool.startswith("mcp__"):
-        return None
-    if kind == "shell" and not command:
-        raise _Unreadable(f"the {name} event has no `tool_input.command`")
-    named = [_text(given, key) for key in ("file_path", "notebook_path", "path")]
-    patched = _PATCHED.findall(command) if kind == "write" else []
-    output = "\n".join(_texts([event.get("tool_response"), event.get("error")]))
-    return Use(
-        _text(event, "parent_tool_use_id") or _text(event, "tool_use_id") or os.urandom(8).hex(),
-        kind or "other",
-        command if kind == "shell" else tool,
-        _text(event, "cwd"),
-        [*filter(None, named), *patched],
-        "" if kind == "write" else output,
-        name != host.failure_event if host.failure_event else None,
-        over=name != "PreToolUse" and not given.get("run_in_background"),
-    )
-
-
-def _texts(value: object) -> list[str]:
-    """All the text in a tool's result, whatever its shape."""
-    if isinstance(value, dict | list):
-        parts = value.values() if isinstance(value, dict) else value
-        return [text for part in parts for text in _texts(part)]
-    return [value] if isinstance(value, str) and value else []
-
-
-def _text(fields: dict[str, Any], key: str) -> str:
-    value = fields.get(key)
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""

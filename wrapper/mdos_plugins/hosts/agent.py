@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from mdos.api import (
+    OUTSIDE,
+    REVIEW_DUE,
     Agent,
     Brief,
     Outcome,
@@ -14,15 +16,14 @@ from mdos.api import (
     UsageError,
     Waiting,
     digest,
-    journal,
     program,
     render,
     skills,
-    verdicts,
 )
 from mdos.api import events as ev
 from mdos_plugins.hosts.caller import host_thread
 from mdos_plugins.hosts.threads import Notes, Thread
+from mdos_plugins.hosts.turns import TURN, is_to_a_file
 
 GUARDS = ev.Noted(
     "host",
@@ -55,7 +56,7 @@ class HostAgent(Agent):
         run.files.notice_drift()
         notes = [] if state.has_note(GUARDS) else [GUARDS]
         run.emit(*notes, *untold.record(), run.hold())
-        raise Waiting(journal.OUTSIDE, run.scrub("\n\n".join(filter(None, parts)).rstrip()))
+        raise Waiting(OUTSIDE, run.scrub("\n\n".join(filter(None, parts)).rstrip()))
 
     def resumed(self, run: Run) -> list[ev.Event]:
         return report(run)
@@ -63,8 +64,8 @@ class HostAgent(Agent):
     def postpone_review(self, run: Run) -> str:
         """Inside a host's sandbox no model can be reached, so the Stop hook has it reviewed."""
         thread = host_thread()
-        turn = Thread(thread).turn if thread and run.settings.review_model else None
-        if turn and turn.project == str(run.project) and run.sandbox.confines:
+        has_hooks = thread and Thread(thread).turn_in(run.project)
+        if has_hooks and run.settings.review_model and run.sandbox.confines:
             return render("host/review-due")
         return ""
 
@@ -112,8 +113,9 @@ def report(
     mended = (
         state.fell_short
         and is_host
-        and state.opened.model == journal.OUTSIDE
+        and state.opened.model == OUTSIDE
         and state.progress.model_steps
+        and not TURN.get(state)  # Its hooks know what the host changed.
     )
     if not state.is_held and not mended:
         if summary or files or lessons:
@@ -125,7 +127,7 @@ def report(
     if not state.is_held:
         run.files.look()
         return [*events, run.hold()]
-    if verdicts.REVIEW_DUE.get(state):  # Its last step is over, and claimed.
+    if REVIEW_DUE.get(state):  # Its last step is over, and claimed.
         return events
     if summary or not state.awaits_plan or _has_worked(run):
         events.append(ev.Claimed(summary, tuple(files)))
@@ -136,7 +138,7 @@ def _lessons(run: Run, lessons: Sequence[str]) -> list[ev.Event]:
     said = f"A host's lesson waits for you, once the run ends, in `{program()} memory review`:"
     events: list[ev.Event] = []
     for text in map(run.scrub, lessons):
-        events += [journal.stores.lesson("Lesson", text), ev.Noted("hint", f"{said} {text}")]
+        events += [run.lesson(text), ev.Noted("hint", f"{said} {text}")]
     return [*events, UNKNOWN] if events else []
 
 
@@ -154,8 +156,4 @@ def plan(run: Run, given: dict[str, Any]) -> list[ev.Event]:
 
 
 def _has_worked(run: Run) -> bool:
-    changes = run.files.take_up().changes
-    return any(
-        not journal.in_git(c.path) and (journal.is_file(c.before) or journal.is_file(c.after))
-        for c in changes
-    )
+    return any(map(is_to_a_file, run.files.take_up().changes))

@@ -15,9 +15,13 @@ from mdos_plugins.hosts.table import CLAUDE, CODEX, EVENTS, Host
 
 BEGIN = "<!-- mdos: begin. `mdos init` rewrites this section. -->"
 END = "<!-- mdos: end -->"
-_OURS = re.compile(r" -EPm mdos hook( \w+)? \|\| true$")
-# A first snapshot reads every file, and Stop runs the project's tests, then the reviewer.
-_SECONDS = {"SessionStart": 300, "UserPromptSubmit": 300, "Stop": 3600}
+MARK = " -EPm mdos hook"
+TIMEOUT_SECONDS = 120
+_MAY_WRITE = "^(Bash|apply_patch|Write|Edit|MultiEdit|NotebookEdit|mcp__.*)$"
+_MISSING = (
+    "mdos: the hooks cannot start mdos, so turns are not tested and cannot be undone. "
+    "Install it, then run: mdos approve --settings"
+)
 
 
 def connect(setup: Setup, hosts: Sequence[Host], commands: Iterable[str]) -> list[str]:
@@ -27,17 +31,14 @@ def connect(setup: Setup, hosts: Sequence[Host], commands: Iterable[str]) -> lis
     launcher = (project / "agent").resolve()
     ours = launcher.is_file() and b"MDOS_PROGRAM" in launcher.read_bytes()
     program = "./agent" if ours else "mdos"
-    folders = {
-        name: report.name(getattr(workspace, name)) for name in ("workflows", "state", "logs")
-    }
-    section = render("hooks/agents", program=program, **folders)
+    section = guide(workspace, project, program)
     files: dict[Path, bytes] = {}
     links: dict[Path, Path] = {}
     for host in hosts:
         *others, last = (project / name for name in host.instructions)
         page = next((path for path in others if _read(path).strip()), last)
         files[page] = _with_section(page, section, _opening(host, page))
-        files[project / host.hooks] = _with_hooks(host, project / host.hooks, program)
+        files[project / host.hooks] = _with_hooks(host, project / host.hooks)
         files |= {} if host.asks else {project / RULES_FILE: rules(commands).encode()}
         links |= _skill_links(host, project / host.skills, workspace.skills)
     starter.check_room([*files, *links])
@@ -54,6 +55,18 @@ def connect(setup: Setup, hosts: Sequence[Host], commands: Iterable[str]) -> lis
             "change it. To rule that out, install mdos elsewhere and run its `init`."
         )
     return advice
+
+
+def has_guide(host: Host, project: Path) -> bool:
+    pages = (project / name for name in host.instructions)
+    return any(page.is_file() and BEGIN.encode() in _read(page) for page in pages)
+
+
+def guide(workspace: Workspace, project: Path, program: str) -> str:
+    """How a host works through mdos."""
+    names = ("workflows", "state", "logs")
+    folders = {name: os.path.relpath(getattr(workspace, name), project) for name in names}
+    return render("hooks/agents", program=program, **folders)
 
 
 def _advice(host: Host, program: str) -> list[str]:
@@ -101,7 +114,7 @@ def _with_section(path: Path, section: str, opening: bytes) -> bytes:
     return old[: marks[0].start()] + block + old[marks[1].end() :]
 
 
-def _with_hooks(host: Host, path: Path, program: str) -> bytes:
+def _with_hooks(host: Host, path: Path) -> bytes:
     """Codex keeps its trust by a hook's place, so ours go last and are updated where they stand."""
     old = _read(path)
     try:
@@ -109,15 +122,7 @@ def _with_hooks(host: Host, path: Path, program: str) -> bytes:
         settings = json.loads(text if text.strip() else "{}")
         before = json.dumps(settings)
         for event in filter(None, [*EVENTS, host.failure_event]):
-            groups = settings.setdefault("hooks", {}).setdefault(event, [])
-            found = [hook for group in groups for hook in group.get("hooks", ()) if _is_ours(hook)]
-            if not found:
-                found = [{"type": "command", "command": "", "timeout": 0}]
-                scope = {"matcher": "^Bash$"} if event == "PreToolUse" else {}
-                groups.append({**scope, "hooks": found})
-            for hook in found:
-                hook["command"] = _command(host, event, program)
-                hook["timeout"] = max(hook.get("timeout", 0), _SECONDS.get(event, 30))
+            _set_hook(settings.setdefault("hooks", {}).setdefault(event, []), host, event)
     except UnicodeError as error:
         raise UsageError("a host reads only UTF-8", path=path, fix="save it as UTF-8") from error
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -130,17 +135,34 @@ def _with_hooks(host: Host, path: Path, program: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _command(host: Host, event: str, program: str) -> str:
-    """It names this Python, not the launcher, which a host can rewrite from its sandbox."""
-    caller = "MDOS_HOST_PID=$PPID " if event == "UserPromptSubmit" else ""
-    name = "" if host is CODEX else f" {host.name}"
+def _set_hook(groups: list[Any], host: Host, event: str) -> None:
+    ours = {"type": "command", "command": command(host, event), "timeout": TIMEOUT_SECONDS}
+    if not any(_is_ours(hook) for group in groups for hook in group.get("hooks", ())):
+        groups.append({"hooks": [ours]})
+    for group in groups:
+        found = [hook for hook in group.get("hooks", ()) if _is_ours(hook)]
+        for hook in found:
+            hook.update(ours)
+        if event == "PreToolUse" and found and found == group["hooks"]:
+            group["matcher"] = _MAY_WRITE
+
+
+def command(host: Host, event: str) -> str:
+    """It names no path of one machine, nor the launcher, which a host can rewrite."""
+    note = "${XDG_STATE_HOME:-$HOME/.local/state}/mdos/python"
+    otherwise = "echo '{}'"
+    if event == "SessionStart":
+        said = shlex.quote(json.dumps({"systemMessage": _MISSING}))
+        otherwise = f"""grep -q '"source": *"compact"' || echo {said}"""
     return (
-        f"{caller}MDOS_PROGRAM={program} {shlex.quote(sys.executable)} -EPm mdos hook{name} || true"
+        f'export MDOS_HOST_PID=$PPID; p=$(cat "{note}" 2>/dev/null); '
+        f'if [ -x "$p" ]; then "$p" -EPm mdos hook {host.name}; else mdos hook {host.name}; fi '
+        f"|| {otherwise}"
     )
 
 
 def _is_ours(hook: Any) -> bool:
-    return bool(_OURS.search(str(hook.get("command"))))
+    return MARK in str(hook.get("command"))
 
 
 def _save(report: starter.Report, path: Path, content: bytes) -> None:

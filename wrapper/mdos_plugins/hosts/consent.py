@@ -2,7 +2,8 @@
 
 In Claude Code a hook has them asked. Codex's rules see only a plain command's leading words, so
 the rules name one spelling, mdos refuses any other order of words, and a hook refuses shell syntax
-that hides them from the rules.
+that hides them from the rules. A plug-in cannot bring rules, so without the project's own its hook
+refuses such a command altogether.
 """
 
 import json
@@ -11,8 +12,10 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from mdos.api import UsageError, program
+from mdos_plugins.hosts.call import Call
 
 PROGRAMS = ("agent", "mdos")
 FLAGS = ("--yes", "--budget")
@@ -58,6 +61,31 @@ def require_spelling(arguments: Sequence[str]) -> None:
         "this gives the person's consent, and Codex asks them only about one spelling",
         fix=f"run exactly `{shlex.join([name, *start, *rest])}`",
     )
+
+
+def decision(call: Call, script: str, *, in_project: bool) -> dict[str, Any]:
+    """A hook's answer before a command. Outside a project, `agent` is some other program."""
+    if not (in_project or "mdos" in script) or not gives_consent(script):
+        return {}
+    if call.host.asks:
+        verdict, reason = "ask", "hooks/consent"
+    elif call.by_plugin and not _has_rules(call):
+        verdict, reason = "deny", "hooks/no-rules"
+    elif hides_consent(script):
+        verdict, reason = "deny", "hooks/plain"
+    else:
+        return {}
+    from mdos.api import render
+
+    fields = {"permissionDecision": verdict, "permissionDecisionReason": render(reason)}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
+
+
+def _has_rules(call: Call) -> bool:
+    """Codex reads a project's rules where it runs that project's hooks."""
+    folders = (call.folder, *call.folder.parents)
+    is_there = any((folder / RULES_FILE).is_file() for folder in folders)
+    return is_there and call.thread.notes.project_hooks == call.pid
 
 
 def gives_consent(script: str) -> bool:

@@ -1,12 +1,14 @@
 """`init --codex` and `--claude`, and `approve --settings`."""
 
+import os
 import sys
+from contextlib import suppress
 
 import click
 
 from mdos.api import Cli, Setup, UsageError, Workspace, common, config, phrases, program
 from mdos_plugins.hosts import accepted
-from mdos_plugins.hosts.caller import host_thread
+from mdos_plugins.hosts.caller import CLAUDE, CODEX
 from mdos_plugins.hosts.connect import connect
 from mdos_plugins.hosts.table import HOSTS, Host
 
@@ -24,6 +26,15 @@ def init_flags(setup: Setup, yes: bool, **chosen: bool) -> None:
         setup.advice += _settle_settings(setup, hosts[0], yes)
     elif yes:
         raise UsageError("--yes has nothing to agree to", fix="add --codex or --claude")
+    elif _is_person():
+        workspace = Workspace(setup.report.workspace)
+        with suppress(UsageError, OSError):  # The hooks say what is left to accept.
+            if accepted.is_awaited(workspace):
+                accepted.accept(workspace)
+
+
+def _is_person() -> bool:
+    return not (common.inside_worker() or os.environ.get(CODEX) or os.environ.get(CLAUDE))
 
 
 def accept_settings(cli: Cli) -> int:
@@ -61,7 +72,7 @@ def _settle_settings(setup: Setup, host: Host, yes: bool) -> list[str]:
                 report.updated += [] if tools in report.created else [tools]
             else:
                 advice.append(f"{cost} To agree, run `{program()} init --yes --{host.name}`.")
-        if not (host_thread() or common.inside_worker()):
+        if _is_person():
             was_accepted = accepted.settings_of(workspace).tools.exists()
             if was_accepted and (change := accepted.difference(workspace)):
                 advice.append(f"Check this change, which the hooks now follow:\n{change}")

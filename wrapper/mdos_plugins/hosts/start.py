@@ -1,93 +1,116 @@
 """The hooks before a host's work: the start of a session, and each prompt."""
 
+import re
+import time
+from contextlib import suppress
+
 from mdos.api import (
+    REVIEW_DUE,
+    History,
     UsageError,
     as_data,
+    count,
     digest,
     first,
-    journal,
     memory,
-    playbooks,
+    one_line,
     program,
     render,
     skills,
-    verdicts,
 )
-from mdos_plugins.hosts import accepted, turns, unended
-from mdos_plugins.hosts.call import Call, Reply
+from mdos_plugins.hosts import accepted, background, closing, connect, context, scanning, turns
+from mdos_plugins.hosts.call import Call, Reply, scrubbed
+from mdos_plugins.hosts.threads import open_turns
+from mdos_plugins.hosts.timeline import Timeline
 
 MEMORY_CHARACTERS = 3000
-# Both hosts put more than about 10,000 characters in a file, and show their model only a part.
-CONTEXT_CHARACTERS = 9500
+PROMPT_CHARACTERS = 20_000
 MOST_WORKFLOWS = 60
+# How Claude Code prompts itself when work in the background has ended.
+_NOTIFICATION = "<task-notification>"
+_ENDED_USE = re.compile(r"<tool-use-id>([^<]+)</tool-use-id>")
 
 
-def session(call: Call, *, remembers: bool) -> Reply:
-    """A thread that is resumed `remembers` what it was told. One that was compacted does not."""
-    workspace, settings = call.workspace, accepted.sealed(call.workspace)
-    shown = unended.settle(workspace, call.project)
-    known = memory.recall.recall(workspace, settings, "", budget_chars=MEMORY_CHARACTERS).memory
-    names = [
-        p.stem
-        for p in playbooks.workflow_paths(workspace)
-        if p.stem.lower() not in memory.recall.NOT_OFFERED
-    ]
-    listed = ", ".join(first(names, MOST_WORKFLOWS))
-    parts = [
-        _open_step(call),
-        render("hooks/workflows", program=program(), names=listed) if names else "",
-        skills.instructions(workspace, settings),
-        render("hooks/memory", memory=as_data("memory", known)) if known else "",
-    ]
+def session(call: Call, here: Timeline | None, reply: Reply) -> None:
+    """A thread that is resumed remembers what it was told. One that was compacted does not."""
+    if here is None:
+        return
+    reply.shown += closing.settle(here.workspace, here.project)
+    instructions = skills.instructions(here.workspace, accepted.sealed(here.workspace))
+    parts = [_open_step(call, here), instructions, *_orientation(call, here)]
     with call.thread.noting() as notes:
-        if not remembers:
-            notes.told, notes.epoch = [], notes.epoch + 1
+        if call.text("source") != "resume":
+            notes.told, notes.untold, notes.epoch = [], "", notes.epoch + 1
         parts = [part for part in parts if part and digest(part) not in notes.told]
-        if sum(len(part.encode()) for part in parts) <= CONTEXT_CHARACTERS:
-            notes.told += map(digest, parts)
-    return Reply(parts, [*shown, call.once(accepted.reminder(workspace))])
-
-
-def prompt(call: Call, text: str, turn_id: str) -> Reply:
-    """A prompt with the id of the turn under way only steers that turn."""
-    turn, shown = call.thread.turn, []
-    if not (turn and turn_id and turn.id == turn_id):
-        shown = unended.settle(call.workspace, call.project, also=call.thread)
-        turns.begin(call, text, turn_id)
-    try:
-        found = memory.recall.recall(
-            call.workspace, accepted.sealed(call.workspace), text, budget_chars=0
-        ).workflows[:1]
-    except UsageError as error:  # The turn is covered all the same.
-        return Reply(shown=[*shown, call.once(f"no workflow was looked for: {error}")])
-    offers = [
-        render(
-            "hooks/offer",
-            name=offer.name,
-            description=offer.description,
-            command=" ".join([program(), "run", offer.name]),
-            inputs=", ".join(offer.inputs) or "none",
+        text, cut = _within_reach("\n\n".join(parts))
+        notes.told += [digest(part) for part in parts if part in text]
+    reply.context.append(text)
+    if cut:
+        lines = cut.strip().splitlines()
+        said = (
+            f"SOUL.md, TOOLS.md and memory are too long for {call.host.title}'s hooks. Its model "
+            f"is not given the last {count(len(lines), 'line')}, from “{one_line(lines[0], 80)}”."
         )
-        for offer in found
-    ]
-    return Reply(offers, shown)
+        reply.shown.append(call.thread.once(said))
+    reply.shown.append(call.thread.once(accepted.reminder(here.workspace)))
 
 
-def _open_step(call: Call) -> str:
+def _within_reach(text: str) -> tuple[str, str]:
+    """What this hook and the prompt's can give between them, and the rest."""
+    _, rest = context.split(text)
+    _, rest = context.split(rest)
+    return text.removesuffix(rest), rest.strip()
+
+
+def _orientation(call: Call, here: Timeline) -> list[str]:
+    workspace, parts = here.workspace, []
+    if not connect.has_guide(call.host, here.project):
+        parts.append(connect.guide(workspace, here.project, program()))
+    if offers := [offer.line for offer in memory.workflow_offers(workspace)]:
+        listed = as_data("workflows", "\n".join(first(offers, MOST_WORKFLOWS)))
+        parts.append(render("hooks/workflows", program=program(), workflows=listed))
+    if known := memory.briefing(workspace, "", MEMORY_CHARACTERS):
+        parts.append(render("hooks/memory", memory=as_data("memory", known)))
+    return parts
+
+
+def prompt(call: Call, here: Timeline | None, reply: Reply) -> None:
+    """A host's notice to itself, and a prompt with the id of the last, go on with that turn."""
+    thread, text, prompt_id = call.thread, call.text("prompt"), call.text(call.host.turn_field)
+    if text.startswith(_NOTIFICATION):
+        background.end_tasks(thread, _ENDED_USE.findall(text))
+    elif not (prompt_id and prompt_id == thread.notes.prompt_id):
+        closing.supersede(thread, reply)
+        with thread.noting() as notes:
+            (notes.prompt,) = scrubbed([text], call.folder, PROMPT_CHARACTERS)
+            notes.prompt_id, notes.agents = prompt_id, []
+    if here and not thread.turn_in(here.project):
+        reply.shown += closing.settle(here.workspace, here.project)
+        scanning.forget_before(here, _oldest_need(here))
+        call.begin(here)
+
+
+def _oldest_need(here: Timeline) -> float:
+    """The time from which some turn, or a run whose step is held, still needs the timeline."""
+    times = [time.time(), *(turn.at for turn in open_turns(here.project))]
+    history = History(here.workspace)
+    with suppress(UsageError):
+        if (latest := history.load(history.find(here.project))).is_held:
+            times.append(latest.started.at)
+    return min(times)
+
+
+def _open_step(call: Call, here: Timeline) -> str:
     """The step for which this thread's run waits, or else the project's latest."""
+    history = History(here.workspace)
     try:
-        state = turns.own_run(call.workspace, call.thread.id) or journal.load(
-            call.workspace, journal.find(call.workspace, call.project, None)
-        )
+        own = turns.own_run(here.workspace, call.thread.id)
+        state = own or history.load(history.find(here.project))
     except UsageError:
         return ""
-    if (
-        state.result().waiting_for != "host"
-        or not state.footprint.open_action
-        or turns.TURN.get(state)
-    ):
+    if state.result().waiting_for != "host" or not state.is_held or turns.TURN.get(state):
         return ""
-    if verdicts.REVIEW_DUE.get(state):
+    if REVIEW_DUE.get(state):
         return render("host/go-on", program=program(), run=state.run)
     from mdos_plugins.hosts import agent
 

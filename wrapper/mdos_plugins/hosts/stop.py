@@ -1,88 +1,76 @@
-"""The hook at the end of a host's turn: let it stop, or send it back."""
+"""The hooks at the end of a host's turn: let it stop, or send it back."""
 
-import time
 from dataclasses import replace
 
-from mdos.api import (
-    State,
-    common,
-    count,
-    first,
-    journal,
-    memory,
-    one_line,
-    program,
-    render,
-    verdicts,
-)
-from mdos_plugins.hosts import accepted, turns
+from mdos.api import REVIEW_DUE, History, State, count, first, memory, one_line, program, render
+from mdos_plugins.hosts import accepted, background, closing, turns
 from mdos_plugins.hosts.call import Call, Reply
 from mdos_plugins.hosts.threads import Turn
+from mdos_plugins.hosts.timeline import Timeline
 
 TIMES_A_STEP = 3
-PATIENCE_SECONDS = 60
 
 
-def stop(call: Call, said: str, *, again: bool) -> Reply:
-    """`again` marks a stop after any hook has sent the host back, so its last turn went on."""
-    thread, reply = call.thread, Reply()
-    turn = thread.turn or (thread.last_turn if again else None)
-    own = turns.own_run(call.workspace, thread.id)
-    if own and turn and _awaits_review(call, own) and _has_the_project(call, reply):
+def stop(call: Call, here: Timeline | None, reply: Reply) -> None:
+    open_turns = closing.present_turns(call.thread, reply)
+    waits = [background.is_under_way(call, turn) for turn in open_turns]
+    here = here or next(map(turns.timeline_of, open_turns), None)
+    if here and not call.only_plans and not background.has_agents(call):
+        _attend_to_own_run(call, here, reply)
+    if reply.back:
+        return
+    for turn, is_waiting in zip(open_turns, waits, strict=True):
+        if is_waiting:
+            _wait(call, turn, reply)
+        else:
+            _judge(call, turn, reply)
+    if here and open_turns and not reply.back:
+        notices = (_lessons(here), accepted.reminder(here.workspace))
+        reply.shown += map(call.thread.once, notices)
+
+
+def subagent_stop(call: Call, here: Timeline | None, reply: Reply) -> None:
+    """Where the host is not woken by this, the last subagent to end answers for the turn."""
+    with call.thread.noting() as notes:
+        notes.agents = [agent for agent in notes.agents if agent != call.text("agent_id")]
+    if call.host.wakes:
+        return
+    for turn in closing.present_turns(call.thread, reply):
+        if turn.waiting and not background.is_under_way(call, turn):
+            _judge(call, turn, reply)
+
+
+def _judge(call: Call, turn: Turn, reply: Reply) -> None:
+    said = call.text("last_assistant_message")
+    closing.judge(turn, said, reply, may_go_back=not call.only_plans)
+
+
+def _wait(call: Call, turn: Turn, reply: Reply) -> None:
+    call.thread.keep(replace(turn, waiting=True))
+    if turns.work_of(turn, turns.followed_run(turn)):
+        said = "a turn is tested when its work in the background ends, or at your next prompt."
+        reply.shown.append(call.thread.once(said))
+
+
+def _attend_to_own_run(call: Call, here: Timeline, reply: Reply) -> None:
+    """Have the run that the thread follows reviewed, or send the host back to finish it."""
+    own = turns.own_run(here.workspace, call.thread.id)
+    if own and _awaits_review(here, own):
         from mdos_plugins.hosts import judging
 
-        own = judging.review(call.workspace, call.project, own.run)
-        reply.back = _reviewed(own) if _may_return(call, f"{own.run} review") else ""
+        with closing.when_free(here):
+            own = judging.review(here.workspace, here.project, own.run)
+        if _may_return(call, f"{own.run} review"):
+            reply.back.append(_reviewed(own))
         reply.shown.append(f"run {own.run} is {own.status}: {one_line(own.result().message, 500)}")
     elif own and (why := _unfinished(own)) and _may_return(call, f"{own.run} {own.cursor}"):
-        reply.back = render("hooks/sent-back", why=why, run=own.run, program=program())
-    if turn and not reply.back:
-        _close(call, turn, own if own and own.updated >= turn.at else None, said, reply)
-    if turn and not reply.back:
-        reply.shown += [_lessons(call), call.once(accepted.reminder(call.workspace))]
-    return reply
+        reply.back.append(render("hooks/sent-back", why=why, run=own.run, program=program()))
 
 
-def _close(call: Call, turn: Turn, followed: State | None, said: str, reply: Reply) -> None:
-    """Make a run of whatever the turn changed outside the run that it `followed`."""
-    turn = turns.as_it_stands(turn)
-    if followed and followed.footprint.open_action:
-        return call.thread.end()
-    started = followed.started.at if followed else 0
-    before = None if turn.run else turns.baseline(turn, added_before=started)
-    if before is None and not turn.run:
-        return call.thread.end()
-    if not _has_the_project(call, reply):
-        return None
-    from mdos_plugins.hosts import judging
-
-    if before is not None and (before := turns.baseline(turn, added_before=started)) is None:
-        return call.thread.end()  # Another host's stop has taken the same changes.
-    state = judging.judge(turn, before, said)
-    if state.ended and state.ended.waiting_for == "host" and state.footprint.open_action:
-        reply.back = state.ended.message
-        return call.thread.begin(replace(turn, run=state.run))
-    reply.shown.append(judging.account(state))
-    return call.thread.end()
-
-
-def _has_the_project(call: Call, reply: Reply) -> bool:
-    """Wait a while for any run that holds it."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while common.is_locked(call.project):
-        if time.monotonic() > deadline:
-            reply.shown.append("another run is working in the project, so this turn is not tested.")
-            return False
-        time.sleep(0.1)
-    return True
-
-
-def _awaits_review(call: Call, state: State) -> bool:
+def _awaits_review(here: Timeline, state: State) -> bool:
     """The host can write its run's journal, so the project named there is not trusted."""
-    waits = (
-        state.status == "waiting" and verdicts.REVIEW_DUE.get(state) and not state.footprint.undone
-    )
-    return bool(waits) and journal.project_of(call.workspace, state) == call.project
+    waits = state.status == "waiting" and REVIEW_DUE.get(state) and not state.footprint.undone
+    return bool(waits) and History(here.workspace).project(state) == here.project
 
 
 def _reviewed(state: State) -> str:
@@ -100,7 +88,7 @@ def _unfinished(state: State) -> str:
     if ended is None:
         return render("hooks/working", **names)
     if ended.waiting_for == "host":
-        held = state.footprint.open_action and not verdicts.REVIEW_DUE.get(state)
+        held = state.footprint.open_action and not REVIEW_DUE.get(state)
         steps = state.steps[state.cursor :] if held else ()
         return (
             render("hooks/open", step=steps[0].title, **names)
@@ -118,12 +106,10 @@ def _may_return(call: Call, place: str) -> bool:
     return notes.returns[place] <= TIMES_A_STEP
 
 
-def _lessons(call: Call) -> str:
-    """What waits for the person's review, whenever that has changed."""
-    if not (
-        held := [one_line(h.entry.statement, 200) for h in memory.awaiting_review(call.workspace)]
-    ):
+def _lessons(here: Timeline) -> str:
+    """What waits for the person's review."""
+    held = [one_line(h.entry.statement, 200) for h in memory.awaiting_review(here.workspace)]
+    if not held:
         return ""
     newest = " ".join(first([f"“{text}”" for text in reversed(held)], 3))
-    waiting = f"{count(len(held), 'lesson')} to review with `{program()} memory review`"
-    return call.once(f"{waiting}: {newest}")
+    return f"{count(len(held), 'lesson')} to review with `{program()} memory review`: {newest}"

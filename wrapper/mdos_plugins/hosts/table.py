@@ -3,14 +3,23 @@
 from dataclasses import dataclass
 from typing import Literal
 
-EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop")
+EVENTS = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "SubagentStart",
+    "SubagentStop",
+    "Stop",
+)
 
 
 @dataclass(frozen=True)
 class Host:
     """`instructions` are the files of which it reads the first that has text, else the last.
 
-    `turn_field` names a turn in a hook's input, and `root_variable` the folder where it started.
+    `turn_field` names a turn in a hook's input. A host that `wakes` is prompted again, and so
+    stops again, when its work in the background ends.
     `failure_event` comes in place of PostToolUse for a tool that failed. A host that `asks` lets a
     hook put a command to the person; for another, its own rules must. `tools` gives each tool's
     kind, and one that is not listed counts for nothing unless it is an MCP server's.
@@ -23,7 +32,7 @@ class Host:
     skills: str
     turn_field: str
     tools: dict[str, Literal["shell", "write", "read"]]
-    root_variable: str = ""
+    wakes: bool = False
     failure_event: str = ""
     asks: bool = False
 
@@ -49,7 +58,7 @@ CLAUDE = Host(
         **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "write"),
         **dict.fromkeys(("Read", "Grep", "Glob", "WebFetch", "WebSearch", "Agent"), "read"),
     },
-    root_variable="CLAUDE_PROJECT_DIR",
+    wakes=True,
     failure_event="PostToolUseFailure",
     asks=True,
 )

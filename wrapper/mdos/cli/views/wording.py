@@ -3,7 +3,7 @@
 import shlex
 
 from mdos.core.journal import VERDICTS, CheckResult, Part, State, stores
-from mdos.core.journal.events import CommitKept
+from mdos.core.journal.events import CommitKept, Judged
 from mdos.system.common import program
 from mdos.system.common.phrases import count, dollars, first, name, one_line
 
@@ -76,9 +76,9 @@ def crosswise(check: CheckResult) -> list[list[str]]:
     ]
 
 
-def test_diff(state: State) -> str:
-    """How the run changed what its checks expect, if the verdict rests on that."""
-    doubted = any(reason.code == "tests-changed" for reason in state.result().reasons)
+def test_diff(state: State, judged: Judged | None = None) -> str:
+    """How the run changed what its checks expect, if its verdict or `judged` rests on that."""
+    doubted = any(reason.code == "tests-changed" for reason in (judged or state.result()).reasons)
     return (stores.TEST_DIFF.get(state) or "") if doubted else ""
 
 

@@ -59,6 +59,13 @@ class History:
         return run_scrubber(self.workspace, state)
 
     @staticmethod
+    def failures(state: State) -> str:
+        """What an agent is told of the run's checks that fail."""
+        from mdos.guards.verify import rules
+
+        return rules.feedback(rules.failures(state))
+
+    @staticmethod
     def parse(data: bytes, path: Path) -> tuple[list[ev.Event], int]:
         """The whole events in a journal's bytes, and how many bytes they take."""
         return journal.parse(data, path)

@@ -15,6 +15,7 @@ from mdos.core.journal import (
     Manifest,
     Outcome,
     State,
+    stores,
 )
 from mdos.core.journal import events as ev
 from mdos.core.observation import Observation, observe
@@ -205,6 +206,10 @@ class PluginRun:
         from mdos.core.plan import plan
 
         return plan(self._run, dict(given))[1]
+
+    def lesson(self, text: str) -> ev.Event:
+        """The event that asks for a lesson to be remembered when the run ends."""
+        return stores.lesson("Lesson", text)
 
     def judge(self) -> tuple[ev.Judged, rules.Evidence]:
         """The verdict on the work as it is, which is not yet recorded."""

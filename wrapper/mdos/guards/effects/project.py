@@ -25,6 +25,7 @@ from mdos.core.journal import (
     stores,
 )
 from mdos.core.journal import events as ev
+from mdos.core.plugins.loading import plugins
 from mdos.guards.effects.protected import Protected
 from mdos.guards.effects.refs import Refs, stashed
 from mdos.guards.effects.switches import is_in_another_worktree, without_switch
@@ -150,6 +151,11 @@ class Project:
             return Seen()
         if not self.store.holds(state.footprint.snapshot.manifest):
             self._snapshot_afresh()
+        if state.is_held:  # A plug-in may know that some changes are not the step's.
+            for others in plugins().call(
+                "held", self.workspace, self.root, state, self.journal.events
+            ):
+                self._drifted(others)
         before = applied(
             self.store.load(state.footprint.snapshot.manifest), changes_in(self.journal.events)
         )

@@ -23,7 +23,8 @@ DAY = 86_400
 # A project that was only renamed or unmounted looks gone, so that is not acted on at once.
 KEEP_DAYS = {(True, True): 30, (False, True): 365, (True, False): 7, (False, False): 30}
 _SHELVES = {"displaced/*": 30, "rows/*": 365, "index/*": 30, "vouched/*": 1}
-_SHELVES |= {"threads/*": 30, "turns/*": 30, "records/*": 365, "restored/*": 365}
+_SHELVES |= {"threads/*": 30, "turns/*": 30, "timelines/*": 30}
+_SHELVES |= {"records/*": 365, "restored/*": 365}
 
 
 def share(vault: Path) -> int:
@@ -103,10 +104,12 @@ def _drop_runs(store: Store, current: str, size: dict[str, int]) -> Counter[str]
     """Drop expired runs, then the oldest finished ones. Counts the runs that need each object."""
     runs = _read_runs(store)
     needed = Counter(digest for run in runs.values() for digest in run.digests)
-    for record in store.vault.glob("turns/*.json"):  # Work under way that is not yet a run.
+    # Work under way that is not yet a run.
+    for record in [*store.vault.glob("turns/*.json"), *store.vault.glob("timelines/*/log.json")]:
         with suppress(OSError, ValueError, KeyError, TypeError):
-            snapshot = json.loads(record.read_bytes())["snapshot"]
-            needed.update(set(_digests(store, [ev.Snapshotted(snapshot)])))
+            fields = json.loads(record.read_bytes())
+            needed.update(set(_digests(store, [ev.Snapshotted(fields["snapshot"])])))
+            needed.update(fields["needs"])
     total = sum(size.get(digest, 0) for digest in needed)
     others = [run for name, run in runs.items() if name != current]
     expired = [run for run in others if run.age > KEEP_DAYS[run.finished, run.present]]
