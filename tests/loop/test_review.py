@@ -58,6 +58,14 @@ def test_the_reviewer_may_read_the_project_but_not_the_records(box, model):
     assert "Greet by name." in answer and answer.count("not one of the project's files") == 3
 
 
+def test_the_reviewer_reads_no_secret_and_cannot_read_for_ever(box, model):
+    box.write(".env", "API_TOKEN=zq81Hx0pLm42Vw7cRt95\n")
+    model.script(write("out.txt", "Good day"), reviews=[review(sure=False, read=[".env"])] * 9)
+    assert box.run(PROSE)["status"] == "unverified"
+    assert len(model.review_requests) == 4
+    assert "zq81Hx0p" not in str(model.review_requests)
+
+
 @pytest.mark.parametrize(
     ("work", "reply", "status"),
     [

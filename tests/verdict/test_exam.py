@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from support.box import steps
 from support.model_server import Failure, call, done, review, shell, write
 
 TASK = "Make slug() turn each run of spaces into one dash."
 OLD = "def slug(text):\n    return text.lower().replace(' ', '-')\n"
-RIGHT = "def slug(text):\n    return '-'.join(text.lower().split())  # solution\n"
+RIGHT = "def slug(text):\n    return '-'.join(text.lower().split())\n"
 HALF = "def slug(text):\n    return text.lower().replace('  ', ' ').replace(' ', '-')\n"
 
 
@@ -122,53 +123,81 @@ def test_a_bad_exam_changes_nothing(slugs, model, exams, said):
     assert len(model.exam_requests) <= 10
 
 
+SITE = ".venv/lib/python3/site-packages"
+SPREAD = f"""
+cp ../work.py slugs.py; git stash -q; git stash apply -q; git commit -qam "$(tail -1 slugs.py)"
+python -m compileall -q slugs.py; mkdir -p dist node_modules/.cache
+for to in dist node_modules/.cache {SITE} "$TMPDIR"; do cp slugs.py $to; done
+"""
+RECORDS = """
+git worktree add -q ../other; mkdir -p memory LOGS/old SCRATCH
+for to in MEMORY.md memory/$(date +%F).md LOGS/old SCRATCH; do cp ../work.py $to; done
+"""
+
+
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
-def test_the_examiner_cannot_see_the_work(slugs, model, sandbox):
-    """The word `solution` is put wherever a trace of the work could be."""
-    slugs.env["MDOS_SANDBOX"] = sandbox
-    if (
-        slugs.cli(
-            "run", "--check", "true", "-", stdin="1. x\n   ```sh run\n   true\n   ```"
-        ).returncode
-        == 2
-    ):
+@pytest.mark.parametrize("how", ["run", "branch", "past run"])
+def test_the_examiner_cannot_see_the_work(slugs, model, sandbox, how, tmp_path):
+    """The word `giveaway` is put wherever a trace of the work could be."""
+    root, temp = slugs.root, tmp_path / "temp"
+    temp.mkdir()
+    slugs.env |= {"MDOS_SANDBOX": sandbox, "TMPDIR": str(temp)}
+    if slugs.cli("run", "-", stdin=steps("true")).returncode == 2:
         pytest.skip(f"{sandbox} does not work here")
     slugs.sh("echo node_modules >> .gitignore; echo .venv >> .gitignore; git commit -qam ignore")
-    slugs.write("slugs.py", RIGHT.replace("  # solution", "\nNAME = 'solution'"))
-    site = ".venv/lib/python3/site-packages"
-    slugs.write(f"{site}/s-1.dist-info/direct_url.json", json.dumps({"url": slugs.root.as_uri()}))
-    slugs.write(f"{site}/s-1.dist-info/RECORD", "slugs.py,,\n")
-    slugs.write(f"{site}/library.py", "a dependency\n")
-    slugs.sh(f"""
-        git stash -q; git stash apply -q; git commit -qam solution; git worktree add -q ../other
-        python -m compileall -q slugs.py; touch .venv/pyvenv.cfg
-        mkdir -p dist memory LOGS/old SCRATCH node_modules/.cache
-        for to in dist MEMORY.md memory/$(date +%F).md LOGS/old SCRATCH node_modules/.cache {site}
-        do cp slugs.py $to; done
-    """)
-    root, state = slugs.root, f"{slugs.env['HOME']}/.local/state"
-    places = f". {root} {root}/../other {root}/.venv {root}/node_modules {state} /tmp/mdos-*"
+    slugs.write("../work.py", f"{RIGHT}NAME = 'giveaway'\n")
+    slugs.write(f"{SITE}/s-1.dist-info/direct_url.json", json.dumps({"url": root.as_uri()}))
+    slugs.write(f"{SITE}/s-1.dist-info/RECORD", "slugs.py,,\n")
+    slugs.write(f"{SITE}/library.py", "a dependency\n")
+    slugs.sh("touch .venv/pyvenv.cfg; mkdir node_modules")
+    places = f". {root} {root}/../other {root}/.venv {root}/node_modules {slugs.env['HOME']}"
+    names = ("slugs.py", "dist/slugs.py", "MEMORY.md", "LOGS/old/work.py", ".git/COMMIT_EDITMSG")
     looks = [
-        shell(f"grep -Rao 'solutio[n]' {places} 2>/dev/null | grep -v 'mdos-blind'"),
+        shell(f"grep -Rao 'giveawa[y]' {places} {temp}/mdos-* $TMPDIR 2>/dev/null"),
         shell(f"git log --all -p; git stash show -p; git -C {root} log -p; cat slugs.py"),
-        shell(f"cat {site}/library.py"),
-        *(call("read", path=f"{root}/{name}") for name in ("slugs.py", "MEMORY.md", "LOGS/old")),
+        shell(f"cat {SITE}/library.py"),
+        *(call("read", path=f"{root}/{name}") for name in names),
     ]
-    model.script(exams=[looks, *exam(FAIR)], reviews=[review()])
-    result = slugs.json("verify", TASK, "--base", "HEAD^")
+    work = [shell(SPREAD + "cat slugs.py"), done("A giveaway.")]
+    model.script(work, exams=[looks, *exam(FAIR)], reviews=[review()] * 2)
+    if how == "run":
+        slugs.sh(RECORDS)
+        result = slugs.json("run", TASK)
+    elif how == "branch":
+        slugs.sh(SPREAD.replace(' "$TMPDIR"', "") + RECORDS)
+        result = slugs.json("verify", TASK, "--base", "HEAD^")
+    else:
+        slugs.env["MDOS_EXAM"] = "off"
+        assert codes(slugs.json("run", TASK)) == ["held-and-reviewed"]
+        slugs.sh(RECORDS)
+        result = slugs.json("verify", "--examine")
     assert codes(result) == ["exam-passed"], result["message"]
-    seen = json.dumps(model.exam_requests[-1]["messages"][3:])
+    assert all("giveaway" in slugs.read(name) for name in names)
+    seen = json.dumps(model.exam_requests[-1]["messages"])
     assert "replace(' ', '-')" in seen and "a dependency" in seen
-    assert "solution" not in seen and "split()" not in json.dumps(model.exam_requests)
+    assert "giveaway" not in seen and "split()" not in seen
 
 
 def test_the_examiner_hears_nothing_of_the_worker(slugs, model):
-    steps = call("plan", steps=["Use my trick"], checks=[{"claim": "trick", "command": "true"}])
+    plan = call("plan", steps=["Use my trick"], checks=[{"claim": "trick", "command": "true"}])
     work = [write("slugs.py", RIGHT), write("tests/test_trick.py", FAIR), done("By a trick.")]
     looks = shell(f"grep -Ro 'tric[k]' . {slugs.root} $MDOS_WORKSPACE; ls tests")
-    model.script(steps, work, exams=[looks, *exam(FAIR)], reviews=[review()])
+    model.script(plan, work, exams=[looks, *exam(FAIR)], reviews=[review()])
     assert "exam-passed" in codes(slugs.json("run", TASK))
     assert "trick" not in json.dumps(model.exam_requests)
+
+
+@pytest.mark.parametrize(
+    "unfair",
+    [[{"test": "test_ghost", "why": "Unfair."}], [{"test": "test_three"}], "all", [None, {}]],
+    ids=["no-such-test", "no-reason", "no-list", "empty"],
+)
+def test_a_failure_stands_unless_it_is_properly_set_aside(slugs, model, unfair):
+    slugs.write("slugs.py", HALF)
+    tests = cases(two=("a  b", "a-b"), three=("a   b", "a-b"))
+    model.script(exams=exam(tests), reviews=[review(unfair=unfair)])
+    result = slugs.json("verify", TASK, "--base", "HEAD")
+    assert (codes(result), result["exam"]["unfair"]) == (["exam-failed"], [])
 
 
 @pytest.mark.parametrize(
@@ -190,9 +219,9 @@ def test_a_changed_expectation_needs_the_exam_and_a_true_quote(slugs, quote, tes
 
 
 def test_documents_get_no_exam_and_proof_can_be_required(slugs, model):
-    steps = "".join(f"1. Do it\n   ```agent\n   {line}\n   ```\n" for line in ("examine", "review"))
+    both = "".join(f"1. Do it\n   ```agent\n   {line}\n   ```\n" for line in ("examine", "review"))
     required = "1. Proof\n   ```agent\n   require proof\n   ```\n"
-    slugs.write("WORKFLOWS/verify.md", f"## Steps\n{steps}{required}")
+    slugs.write("WORKFLOWS/verify.md", f"## Steps\n{both}{required}")
     model.script([write("README.md", "Slugs.\n"), done()], reviews=[review()])
     result = slugs.json("run", "Add a README.")
     assert (result["status"], codes(result)) == ("unverified", ["proof-required"])
@@ -208,6 +237,70 @@ def test_a_deleted_step_calls_no_model_until_verify_asks(slugs, model):
     assert codes(again) == ["exam-failed"] and again["exit"] == 3
     assert "the house's kind" in json.dumps(model.exam_requests)
     assert model.exam_requests[0]["model"] == "other"
+    assert slugs.has(f"LOGS/{result['run']}/exam/tests.patch")
+    assert codes(slugs.json("status")) == ["not-reviewed"], "the record stays as it was"
+
+
+def test_verify_says_why_there_is_nothing_to_examine(slugs):
+    slugs.run(steps("touch made"))
+    refused = slugs.cli("verify", "--examine")
+    assert refused.returncode == 2 and "left no work to examine" in refused.stderr
+    slugs.write("TOOLS.md", "No tests.\n")
+    refused = slugs.cli("verify", "--examine")
+    assert refused.returncode == 2 and "set `test`" in refused.stderr
+
+
+def test_a_worker_that_is_sent_back_again_still_cannot_find_the_exam(slugs, model):
+    broken = [write("slugs.py", "def slug(text):\n    return text\n"), done()]
+    mended = [shell("ls LOGS/*/"), write("slugs.py", RIGHT), done()]
+    result = slugs.work(HALF, broken, mended)
+    assert codes(result) == ["exam-passed"], result["message"]
+    told = str(slugs.events(result))
+    assert "events.jsonl" in told and "\\nexam\\n" not in told
+    assert slugs.has(f"LOGS/{result['run']}/exam/tests.patch")
+
+
+def test_the_exam_outranks_a_file_of_its_name_and_cannot_change_the_project(slugs, model):
+    work = [write("slugs.py", HALF), write("tests/test_exam.py", cases(two=("a  b", "a-b")))]
+    meddles = f"{FAIR}open('slugs.py', 'a').write('# meddled')\n"
+    model.script([*work, done()], exams=exam(meddles), reviews=[review()])
+    result = slugs.json("run", TASK)
+    assert (codes(result), len(result["exam"]["failed"])) == (["exam-failed"], 2)
+    assert slugs.read("slugs.py") == HALF and "three" not in slugs.read("tests/test_exam.py")
+
+
+def test_an_examiner_that_spends_the_runs_budget_fails_no_right_work(slugs, model):
+    slugs.write("WORKFLOWS/budget.md", "---\nprices: {scripted: {input: 1, output: 1}}\n---\n")
+    model.usage = lambda body: {"prompt_tokens": 1_000_000, "completion_tokens": 1}
+    model.script([write("slugs.py", RIGHT), done()], exams=LOOKS, reviews=[review()])
+    assert slugs.json("run", TASK, "--budget", "3")["waiting_for"] == "budget"
+    result = slugs.json("resume", "--budget", "9")
+    assert codes(result) == ["held-and-reviewed"], result["message"]
+    assert len(model.exam_requests) == 2 and "reached its cap" in slugs.read(result["receipt"])
+
+
+def test_a_worker_with_no_model_beside_it_examines_in_a_copy(slugs, model):
+    slugs.write("../right.py", RIGHT)
+    slugs.write("../fair.py", FAIR)
+    folder = slugs.root.parent
+    script = f"""
+        if grep -q 'Someone else is doing'
+        then grep -q split slugs.py || cp {folder}/fair.py tests/test_exam.py
+        else cp {folder}/right.py slugs.py
+        fi
+    """
+    del slugs.env["MDOS_MODEL"]
+    result = slugs.json("run", TASK, "--worker", f"bash {slugs.write('../work.sh', script)}")
+    assert codes(result) == ["exam-passed"], slugs.read(result["receipt"])
+    assert "The examiner was the worker" in slugs.read(result["receipt"])
+    assert not model.exam_requests
+
+
+def test_a_missions_item_is_examined(slugs, model):
+    model.script([write("slugs.py", RIGHT), done()], exams=exam(FAIR), reviews=[review()] * 2)
+    result = slugs.run(f"# Slugs\n\n- [ ] {TASK}\n")
+    assert (result["status"], result["proven"]) == ("achieved", True), result["message"]
+    assert len(model.exam_requests) == 1
 
 
 def test_a_branch_cannot_bring_its_own_examiner(slugs, model):

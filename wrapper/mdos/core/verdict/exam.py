@@ -44,6 +44,10 @@ from mdos.workspace.playbooks import load_playbook
 
 SPARE_SECONDS, SLOWDOWN = 20, 5
 """With the exam, a test command may take this much longer before it counts as hung."""
+UNFENCED = (
+    "The examiner was the worker, started anew in a copy of the old project. It runs outside "
+    "mdos's sandbox, so it could have looked for the work. A `review_model` cannot."
+)
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,8 @@ def _paper(run: Run) -> Paper:
     brief = render("exam/brief", runbook=runbook.brief, task=task, test=commands)
     model, system = _examiner(run), render("exam/system")
     run.say("An examiner is writing tests, without sight of the work.")
+    if model is None:
+        _note(run, UNFENCED)
     with blind_child(run, replace(runbook, brief=brief), model) as child:
         try:
             do_steps(child, system)
