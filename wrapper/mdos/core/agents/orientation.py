@@ -20,6 +20,7 @@ from mdos.workspace.guides import Guide, Guides
 # Bytes as they are sent, whatever the project's size and language. The first is Codex's limit.
 GUIDE_BYTES, TREE_BYTES, STATUS_BYTES, LINE_BYTES = 32 * 1024, 340, 200, 60
 COMMITS = 2
+MOST_FOLDERS = 6
 MOST_PATHS = 200
 
 
@@ -103,19 +104,18 @@ def _shown(run: Run, guides: list[Guide]) -> str:
 
 def _tree(run: Run, hidden: list[Path]) -> str:
     """The top folder, and then the folders in it, each with an equal share of the room."""
-    top = _names(run, hidden, "")
-    lines = [_listed("Files", top, TREE_BYTES)] if top else []
-    manifest = run.project.tracker.manifest
+    top, manifest = _names(run, hidden, ""), run.project.tracker.manifest
     folders = [n for n in top if n[0] != "." and is_folder(manifest.get(n[:-1])) and n[-1] == "/"]
+    lines = [_listed("Files", top, TREE_BYTES // 2 if folders else TREE_BYTES)] if top else []
     room = TREE_BYTES - _size("".join(lines))
-    for done, folder in enumerate(folders[:TREE_BYTES]):
-        share = room // (len(folders) - done)
+    for done, folder in enumerate(folders[:MOST_FOLDERS]):
+        share = room // (min(len(folders), MOST_FOLDERS) - done)
         while len(names := _names(run, hidden, folder)) == 1 and names[0].endswith("/"):
             folder += names[0]
-        line = _listed(name(folder), names, share - _size(f"{name(folder)}: , 1,000 more"))
-        if names and _size(line) <= room:
-            lines.append(line)
-            room -= _size(line)
+        share -= _size(f"{name(folder)}: , 99 more")
+        if names and _size(name(names[0])) <= share:
+            lines.append(_listed(name(folder), names, share))
+            room -= _size(lines[-1])
     return "\n".join(lines)
 
 

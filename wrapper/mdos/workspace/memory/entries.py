@@ -97,7 +97,8 @@ def find(memory: Memory, words: str, *, other_than: str = "") -> list[Passage]:
 
 def _has(text: str, words: str) -> bool:
     """Whole words only: "port" is not in "report"."""
-    return bool(re.search(rf"(?<![a-z0-9]){re.escape(words)}(?![a-z0-9])", text.casefold()))
+    text, words = (part.casefold().replace("\u2019", "'") for part in (text, words))
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(words)}(?![a-z0-9])", text))
 
 
 def forget(workspace: Workspace, words: str, *, other_than: str = "") -> Passage:
