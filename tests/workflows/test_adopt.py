@@ -19,20 +19,26 @@ stuck: 3
 queuectl list | grep stuck | xargs queuectl purge  # careful
 queuectl restart $QUEUE
 ```
+On the broker, "queuectl peers | grep up" lists the others.
 """
 GOOD = """---
 inputs:
   space: {description: the name space}
   queue:
+  host:
 ---
 ## Steps
 1. Look.
    ```sh run
    queuectl status -n "$space" --all
+   ssh "$host" queuectl peers | grep up
    ```
 2. Restart.
+   ```sh when
+   test "$space" = a || test "$space" = b
+   ```
    ```confirm
-   Restart $queue?
+   Restart $queue? If it is still `stuck`, run `queuectl restart $queue` again.
    ```
    ```sh run
    queuectl restart "$queue"
@@ -55,6 +61,15 @@ inputs: {space: everything, program: sh}
    queuectl restart $QUEUE
    "$program" restart "$space"
    echo hello; touch elsewhere
+   test -f a || touch b
+   ssh "$space" queuectl restart "$space"
+   ```
+2. By hand.
+   ```confirm
+   Run `queuectl wipe`.
+   ```
+   ```sh
+   queuectl peers
    ```
 """
 DRAFT, TARGET = "mdos-out/stuck-queue.draft.md", "WORKFLOWS/stuck-queue.md"
@@ -77,6 +92,10 @@ def test_a_draft_is_sent_back_until_it_is_true_to_the_page_and_then_offered(box,
         "Not a command of the page: queuectl list | xargs queuectl purge",
         'Not a command of the page: "$program" restart',
         "Not a command of the page: echo hello; touch elsewhere",
+        "Not a command of the page: test -f a || touch b",
+        'Not a command of the page: ssh "$space" queuectl restart',
+        "Not a command of the page: queuectl wipe",
+        "Nobody is shown a plain `sh` block",
         "after a `confirm` in its step: queuectl restart $QUEUE",
         "Nothing sets $QUEUE",
         "`## Left out`: queuectl list | grep stuck",

@@ -37,7 +37,11 @@ GLUE = re.compile(
     r"""|import os|\w+ ?= ?os\.environ\[['"]\w+['"]\]|print\([\w.]+\)"""
     r'|echo "\w+=\$\w+" >> ?"?\$MDOS_VARS"?'
 )
-WRAPPED = re.compile(rf"! (.*)|(.*) \|\| true|(.*\S) ?\| ?grep {WORDS}")
+# Behind `ssh`, the rest of a pipeline would run on this machine, and a value would be read as code.
+REMOTE = rf"""ssh "\$\w+" ([^;&|<>`$'"\\]*(?:\| ?grep {WORDS})?)"""
+WRAPPED = re.compile(
+    rf"{REMOTE}|! (.*)|(.*) \|\| true|(.*) (?:\|\||&&) test {WORDS}|(.*\S) ?\| ?grep {WORDS}"
+)
 
 
 def lines_of(code: str) -> list[str]:
@@ -69,6 +73,14 @@ def blocks_of(text: str) -> list[tuple[str, str]]:
     return [(t.info.strip(), t.content) for t in tokens if t.type in ("fence", "code_block")]
 
 
+def quotations_of(text: str) -> Iterator[str]:
+    """What the prose has between quotation marks, which may hold others."""
+    for token in MarkdownIt("commonmark", {"html": False}).parse(text):
+        if token.type == "inline":
+            yield from re.findall(r'"([^"\n]+)"', token.content)
+            yield from re.findall(r'"(.+)"', token.content)
+
+
 class Page:
     """The original, and which of its lines the draft has used."""
 
@@ -76,6 +88,7 @@ class Page:
         self.text = text
         self.blocks = [code for _, code in blocks_of(text)]
         spans = [span[1] for span in re.findall(r"(`+)([^`\n]+)\1", text)]
+        spans += quotations_of(text)
         as_root = [line.strip()[1:] for line in text.splitlines() if line.strip()[:2] == "# "]
         lines = [line for code in (text, *self.blocks, *spans, *as_root) for line in lines_of(code)]
         self.commands: dict[str, set[str]] = {}  # from each form to the lines that have it
@@ -197,8 +210,12 @@ def problems(page: Page, path: Path) -> Iterator[str]:
             yield from unfilled(code, draft, defaults)
         yield from command_problems(code, signed_off, page, defaults)
     for words, code in blocks_of(draft):
-        if words in ("sh", "bash", "shell"):  # A person runs these by hand.
-            yield from command_problems(code, True, page, defaults)
+        if words in ("sh", "bash", "shell"):
+            yield "Nobody is shown a plain `sh` block. Put its commands in the text of a `confirm`."
+        elif words == "confirm":  # A person runs these by hand.
+            for span in re.findall(r"`([^`\n]+)`", code):
+                if page.sources_of(span) is None and span not in page.text:
+                    yield f"Not a command of the page: {span}"
     yield from page.dropped(draft)
 
 
