@@ -25,7 +25,12 @@ def test_a_broken_reply_ends_nothing(box, model, reply):
 
 
 @pytest.mark.parametrize(
-    "answer", ['{"name": "shop", "version": "1.2"}', '```json\n[{"name": "shop"}]\n```']
+    "answer",
+    [
+        '{"name": "shop", "version": "1.2"}',
+        '{"name": "shell", "version": "1.2"}',
+        '```json\n[{"name": "plan"}]\n```',
+    ],
 )
 def test_json_is_an_answer_and_a_pipe_gets_it_once(box, model, answer):
     model.script(answer)

@@ -82,9 +82,8 @@ def read_text(text: str, tools: Sequence[ToolSpec]) -> Message:
         # Either form may be quoted within the other, so the first call's form counts.
         markup = list(_marked_up_calls(said, tools))
         before = said[: markup[0][0]] if markup else said
-        names = {tool.name for tool in tools}
         in_json = re.search(r'\{\s*"(name|tool|action|tool_calls|function)"', before)
-        found = markup if markup and not in_json else list(_written_calls(said, names))
+        found = markup if markup and not in_json else list(_written_calls(said, tools))
     except (ValueError, RecursionError):
         return unchanged
     found = [entry for entry in found if _is_tagged(said, entry[0])] or found
@@ -103,17 +102,17 @@ def _is_tagged(text: str, start: int) -> bool:
     return text[:start].rstrip().endswith("<tool_call>")
 
 
-def _written_calls(text: str, names: set[str]) -> Iterator[tuple[int, int, list[Call]]]:
+def _written_calls(text: str, tools: Sequence[ToolSpec]) -> Iterator[tuple[int, int, list[Call]]]:
     """Each JSON value that spells calls, with its span. Broken JSON raises ValueError."""
     end = 0
     while match := _OBJECT.search(text, end):
         value, end = _DECODER.raw_decode(text, match.start())
         listed = value if isinstance(value, list) else value.get("tool_calls")
         items = listed if isinstance(listed, list) else [value]
-        calls = [call for item in items if (call := _as_call(item))]
         # A tagged call to a tool that does not exist is still a call: the gate says what is wrong.
-        meant = all(call.name in names for call in calls) or _is_tagged(text, match.start())
-        if calls and len(calls) == len(items) and meant:
+        known = None if _is_tagged(text, match.start()) else tools
+        calls = [call for item in items if (call := _as_call(item, known))]
+        if calls and len(calls) == len(items):
             yield match.start(), end, calls
 
 
@@ -131,7 +130,8 @@ def _marked_up_calls(text: str, tools: Sequence[ToolSpec]) -> Iterator[tuple[int
             yield match.start(), match.end(), [call]
 
 
-def _as_call(value: Any) -> Call | None:
+def _as_call(value: Any, tools: Sequence[ToolSpec] | None) -> Call | None:
+    """With `tools`, only a call to one of them."""
     if not isinstance(value, dict):
         return None
     if isinstance(value.get("function"), dict):
@@ -141,8 +141,18 @@ def _as_call(value: Any) -> Call | None:
         return None
     beside = {name: held for name, held in value.items() if name != key}
     arguments = next((beside[name] for name in _ARGUMENT_KEYS if name in beside), beside)
+    if tools is not None:
+        tool = next((tool for tool in tools if tool.name == value[key]), None)
+        if tool is None or (arguments is beside and not _are_arguments(beside, tool)):
+            return None
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return Call(new_call_id(), value[key], text)
+
+
+def _are_arguments(given: dict[str, Any], tool: ToolSpec) -> bool:
+    """An answer such as {"name": "search", "version": 2} has a tool's name only by chance."""
+    takes, needs = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+    return given.keys() >= set(needs) and bool(given.keys() & takes.keys() or not (takes or given))
 
 
 @cache
