@@ -158,6 +158,10 @@ def test_verify_is_also_a_title_a_step_and_a_steps_own_check(text, steps, own, w
     assert "".join(check.command for check in book.checks) == whole
 
 
+def test_a_title_that_could_name_a_section_is_read_like_any_other():
+    assert workflow("# Verify\n## Steps\n1. A").title == "Verify"
+
+
 @pytest.mark.parametrize("section", ["After", "Rollback", "Always", "Done when"])
 def test_an_undo_that_could_never_run_is_refused(section):
     with pytest.raises(UsageError, match=r"job.md:5: an `undo` block"):

@@ -210,7 +210,8 @@ def _refuse_undo(section: Section) -> None:
 def _title(sections: list[Section]) -> str:
     """The first heading, if no section comes before it."""
     firsts = (node for s in sections[:2] if s.name == PROSE for node in s.nodes[:1])
-    return next((plain(node.text) for node in firsts if node.kind == "heading"), "")
+    title = next((plain(node.text) for node in firsts if node.kind == "heading"), "")
+    return title.removeprefix("# ")  # A heading such as "Verify" is read as a label, with its mark.
 
 
 def _input(name: str, value: Any) -> Input:
