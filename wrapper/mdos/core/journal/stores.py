@@ -89,8 +89,6 @@ FAILED_ATTEMPT = Store("attempt.failed", str, per_attempt=True)
 """Why an attempt failed, until the next one begins."""
 LESSONS = Store("remember", Lesson, per_attempt=True)
 """What an agent asked to have remembered."""
-OFFERED = Store("offered", dict[str, bool])
-"""The workflows that an agent was shown, and whether each has a sign-off."""
 INTAKE = Store("intake", str, per_attempt=True)
 """What the steps of intake.md printed. It is data, and no instruction."""
 STOP_WHEN = Store("stop_when", object, per_attempt=True)
