@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mdos.core.children.scheduler import BudgetShare, Job
     from mdos.core.journal import (
         OUTSIDE,
+        RESTORE,
         Action,
         Approval,
         Block,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
         events,
         fold,
     )
+    from mdos.core.observation import Observation
     from mdos.core.options import Parent, Seal
     from mdos.core.place import Place
     from mdos.core.plugins import journal
@@ -54,7 +56,8 @@ if TYPE_CHECKING:
     from mdos.guards.effects.switches import is_in_another_worktree, without_switch
     from mdos.guards.stuck import without_timings
     from mdos.guards.verify import rules as verdicts
-    from mdos.guards.verify.rules import REVIEW_DUE, UNPROVEN
+    from mdos.guards.verify.pins import is_code, is_test
+    from mdos.guards.verify.rules import REVIEW_DUE, SUITE_CLAIM, UNPROVEN
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
     from mdos.system.common import (
         MdosError,
@@ -127,6 +130,9 @@ _HOMES = {
     "Change": "mdos.core.journal:Change",
     "Approval": "mdos.core.journal:Approval",
     "Part": "mdos.core.journal:Part",
+    "Observation": "mdos.core.observation:Observation",
+    "SUITE_CLAIM": "mdos.guards.verify.rules:SUITE_CLAIM",
+    "RESTORE": "mdos.core.journal:RESTORE",
     "Ruling": "mdos.guards:Ruling",
     # Small helpers
     "count": "mdos.system.common.phrases:count",
@@ -137,6 +143,8 @@ _HOMES = {
     "write_atomic": "mdos.system.common:write_atomic",
     "as_data": "mdos.system.prompts:as_data",
     "render": "mdos.system.prompts:render",
+    "is_code": "mdos.guards.verify.pins:is_code",
+    "is_test": "mdos.guards.verify.pins:is_test",
     "is_in_another_worktree": "mdos.guards.effects.switches:is_in_another_worktree",
     "without_switch": "mdos.guards.effects.switches:without_switch",
     "without_timings": "mdos.guards.stuck:without_timings",
@@ -171,6 +179,8 @@ _HOMES = {
 __all__ = [
     "OUTSIDE",
     "REVIEW_DUE",
+    "RESTORE",
+    "SUITE_CLAIM",
     "UNPROVEN",
     "Action",
     "Agent",
@@ -194,6 +204,7 @@ __all__ = [
     "Loan",
     "MdosError",
     "NotAchieved",
+    "Observation",
     "Outcome",
     "Parent",
     "Part",
@@ -230,7 +241,9 @@ __all__ = [
     "fold",
     "git",
     "guards",
+    "is_code",
     "is_in_another_worktree",
+    "is_test",
     "journal",
     "markdown",
     "memory",

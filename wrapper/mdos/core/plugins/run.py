@@ -1,6 +1,7 @@
 """The run as a plug-in gets it: `mdos.api.Run`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from mdos.core.journal import (
     Check,
     Manifest,
     Outcome,
+    Playbook,
     State,
     stores,
 )
@@ -30,14 +32,16 @@ from mdos.guards.effects import Project
 from mdos.guards.verify import rules
 from mdos.system.common import Workspace, digest
 from mdos.system.models import Reply, Request
+from mdos.system.models.window import observation_limit
 from mdos.system.sandbox import Sandbox
-from mdos.system.snapshots import Restored
+from mdos.system.snapshots import Restored, diff
 from mdos.system.tools import Tool
 from mdos.workspace.config import Settings
 
 if TYPE_CHECKING:
     from mdos.core.children.children import Children
     from mdos.core.plugins.runs import Runs
+    from mdos.guards.verify.reviewer import Finding
 
 
 class PluginRun:
@@ -215,3 +219,32 @@ class PluginRun:
         """The verdict on the work as it is, which is not yet recorded."""
         evidence = inquiry.gather(self._run)
         return rules.decide(self.state, evidence), evidence
+
+    # Grading by another standard than the run's own
+
+    def review(
+        self, task: Playbook, inputs: dict[str, str], criteria: Sequence[str], guidance: str
+    ) -> "Sequence[Finding]":
+        """The reviewer on each criterion. It sees `task` and the diff, and no check or claim."""
+        from mdos.guards.verify import reviewer
+
+        limit = 2 * observation_limit((self.team.reviewers() or self.team.models())[0].window)
+        changes = diff(self.files.store, self.state.footprint.work.values(), limit)
+        request = reviewer.request(self._held_to(task, inputs), criteria, changes, guidance)
+        reply = self.call_model("review", request, reviewer=True)
+        return reviewer.read(reply.message.content, criteria).findings
+
+    def tampering(self, task: Playbook) -> tuple[list[str], list[str]]:
+        """The paths that the run changed and `task` pins or protects, and those of new tests."""
+        from mdos.guards.verify.tampering import protected
+        from mdos.guards.verify.work import tell_apart
+
+        state = self._held_to(task, self.state.variables)
+        work = tell_apart(self.files, state)
+        altered = {change.path for change in work.uncovered(task.may_change)}
+        altered.update(protected(state, ()))
+        return sorted(altered), [change.path for change in work.added]
+
+    def _held_to(self, task: Playbook, inputs: dict[str, str]) -> State:
+        progress = replace(self.state.progress, checks={})
+        return replace(self.state, playbook=task, variables=inputs, progress=progress)
