@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from support.box import wait_until
+from support.history import HARMFUL, make_history, worker_script
 from support.trials import SKILL, give_skill, in_every_trial, note_the_word, trials_begun, word_case
 
 distributed = pytest.importorskip("distributed")
@@ -81,6 +82,14 @@ def test_improve_runs_on_a_cluster_which_its_approval_does_not_need(box, model, 
         process.kill()
     assert box.json("approve")["exit"] == 0
     assert box.read("SKILLS/notes/SKILL.md") == box.read("variant.md")
+
+
+def test_a_guide_is_compared_on_a_cluster_over_the_projects_commits(box, cluster):
+    make_history(box, 2, cases=True)
+    box.write("AGENTS.md", HARMFUL)
+    flags = "--worker", worker_script(box), "--trials", 1, "--cluster", cluster[0]
+    report = box.json("eval", "AGENTS.md", "--against", "none", *flags)
+    assert (report["pass_rate"], report["against"]["pass_rate"]) == (0, 1)
 
 
 def test_a_lost_scheduler_is_an_error_that_names_it(box, model, cluster):

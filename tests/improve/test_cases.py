@@ -1,8 +1,7 @@
 import pytest
 
-from mdos.system.common import UsageError
-from mdos_plugins.improve.evals.cases import load_cases, parse_cases
-from support.model_server import done, shell
+from support.box import steps
+from support.model_server import done, review, shell
 from support.trials import give_skill, in_every_trial, word_case
 
 CASES = """\
@@ -14,7 +13,7 @@ may_change: [tests/*]
 Prose for people.
 
 ```sh setup
-mkdir docs
+mkdir tests; echo 1 > tests/test_a.py
 ```
 
 ## Sum a column
@@ -34,7 +33,7 @@ printf 'n\\n1\\n2\\n' > data.csv
 ```
 
 ```sh check
-grep -qx 3 sum.txt
+grep -qx "$column 3" sum.txt
 ```
 
 ```rubric
@@ -47,37 +46,43 @@ grep -qx 3 sum.txt
 Shorten README.md.
 
 ```sh score
-echo 0.5
+test -d tests && echo 0.5
 ```
 """
 ONE = "## A\n\nDo it.\n\n```sh check\ntrue\n```\n"
 
 
-def test_a_case_is_its_prose_and_its_blocks():
-    first, second = parse_cases(CASES, "c.md")
-    assert first.name == "Sum a column"
-    assert first.task == "Add up `n` in data.csv, as in:\n\n```sh\n## not a heading\n```"
-    assert first.setup == ("mkdir docs", "printf 'n\\n1\\n2\\n' > data.csv")
-    assert first.checks == ("grep -qx 3 sum.txt",)
-    assert first.rubric == ("It shows its working.", "It is short.")
-    assert (first.inputs, first.may_change, first.line) == ({"column": "n"}, ("tests/*",), 12)
-    assert (second.setup, second.checks, second.score) == (("mkdir docs",), (), "echo 0.5")
+def test_a_case_is_its_prose_and_its_blocks(box, model):
+    give_skill(box, CASES)
+    total = shell("echo $column $(($(tail -n+2 data.csv | paste -sd+))) > sum.txt")
+    in_every_trial(model, total, shell("echo 2 > tests/test_a.py"))
+    model.reviews = [review(criteria=[True, True])]
+    report = box.json("eval", "notes", "--trials", 1)
+    assert [(c["name"], c["score"]) for c in report["cases"]] == [
+        ("Sum a column", 1),
+        ("Be brief", 0.5),
+    ]
+    assert "data.csv, as in:\n\n```sh\n## not a heading\n```" in model.heard(0)
+    assert "It is short." in str(model.review_requests) and "It is short." not in model.heard(0)
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        CASES.replace("\n", "\r\n").encode("utf-8-sig"),
-        CASES.encode("utf-16"),
-        CASES.rstrip().encode(),
-        CASES.replace("\n## S", "\n### S").replace("\n## B", "\n### B").encode(),
-        CASES.replace("## Be brief", "##**Be brief**:").encode(),
-        CASES.replace("sh setup", "Bash  Setup").replace("sh check", "shell CHECK").encode(),
-    ],
-)
-def test_how_the_file_was_typed_or_saved_changes_nothing(tmp_path, data):
-    (tmp_path / "c.md").write_bytes(data)
-    assert load_cases(tmp_path / "c.md") == parse_cases(CASES, "c.md")
+def test_how_the_file_was_typed_or_saved_changes_nothing(box):
+    """A plain copy of the last case is refused only if the two were read alike."""
+    box.write("WORKFLOWS/w.md", steps("true"))
+    text = CASES + CASES[CASES.index("## Be brief") :].replace("Be brief", "Again")
+    for data in [
+        text.replace("\n", "\r\n").encode("utf-8-sig"),
+        text.encode("utf-16"),
+        text.rstrip().encode(),
+        text.replace("\n## S", "\n### S")
+        .replace("\n## B", "\n### B")
+        .replace("## A", "### A")
+        .encode(),
+        text.replace("## Be brief", "##**Be brief**:").encode(),
+        text.replace("sh setup", "Bash  Setup").replace("sh score", "shell SCORE", 1).encode(),
+    ]:
+        (box.root / "c.md").write_bytes(data)
+        assert "repeats the case on line 37" in box.json("eval", "w", "--cases", "c.md")["message"]
 
 
 @pytest.mark.parametrize(
@@ -99,14 +104,16 @@ def test_how_the_file_was_typed_or_saved_changes_nothing(tmp_path, data):
         (ONE + ONE.replace("true", "false"), 8, "rename"),
         (ONE + ONE.replace("## A", "### B"), 8, "`##` heading"),
         ("```sh check\ntrue\n```\n" + ONE, 1, "`##` heading"),
+        (ONE + "```from\ncommit --all\n```\n", 8, "the commit's id"),
         ("Nothing yet.\n", 0, "`##` heading"),
     ],
 )
-def test_a_mistake_names_its_line_and_the_fix(text, line, fix):
-    with pytest.raises(UsageError) as raised:
-        parse_cases(text, "c.md")
-    assert (raised.value.path, raised.value.line) == ("c.md", line)
-    assert fix in raised.value.fix
+def test_a_mistake_names_its_line_and_the_fix(box, text, line, fix):
+    box.write("c.md", text)
+    result = box.json("eval", "soul", "--cases", "c.md")
+    place, _, advice = result["message"].partition("fix:")
+    assert result["exit"] == 2 and (f"c.md:{line}: " if line else "c.md: ") in place
+    assert fix in advice
 
 
 def test_a_past_run_becomes_a_case_that_needs_nothing_else(box, model):
@@ -116,6 +123,7 @@ def test_a_past_run_becomes_a_case_that_needs_nothing_else(box, model):
     box.write(".env", "TOKEN=not-for-cases\n")
     (box.root / "blob").write_bytes(b"\0\xff\r\n")
     box.commit()
+    box.sh("echo ignored.db >> .gitignore; echo PRIVATE ROWS > ignored.db")
     digest = box.sh("cat in/* blob | cksum").strip()
     work = shell("test -x tool.sh && git log >/dev/null && cat in/* blob | cksum > out.txt")
     model.script(work, done())
@@ -130,9 +138,15 @@ def test_a_past_run_becomes_a_case_that_needs_nothing_else(box, model):
     assert "free to change old/*" in added["message"]
     text = box.read("SKILLS/shared.md")
     assert (text.count("hush"), text.count(digest), "not-for-cases" in text) == (3, 1, False)
+    assert "PRIVATE" not in text and "tool.sh" not in text
     assert box.json("eval", "notes", "--add-run", run["run"])["exit"] == 2
 
-    box.sh("rm -r in blob tool.sh")
-    in_every_trial(model, work)
+    box.sh("rm -r in blob tool.sh ~/.local/state/mdos/objects")
+    in_every_trial(model, shell("cat .env"), work)
+    model.requests.clear()
     report = box.json("eval", "notes", "--trials", 1)
     assert [(c["name"], c["passes"]) for c in report["cases"]][1] == (added["case"], 1)
+    assert "No such file" in model.heard()
+    box.sh("rm -r ~/.local/state/mdos/cases")
+    report = box.json("eval", "notes", "--trials", 1)
+    assert len(report["cases"]) == 1 and "not on this machine" in report["skipped"][0]["cause"]

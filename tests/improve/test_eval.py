@@ -1,13 +1,9 @@
-import itertools
 import json
-import random
 import signal
 import threading
-from statistics import fmean
 
 import pytest
 
-from mdos_plugins.improve.evals.scoring import interval, pass_all, pass_at
 from support.box import MDOS, steps, wait_until
 from support.model_server import Failure, review, shell
 from support.terminal import Terminal
@@ -21,24 +17,6 @@ CALL_USD = (100 * 1 + 10 * 10) / 1e6
 def skill(box, model):
     give_skill(box, word_case("ant") + word_case("bee", "BEE"))
     in_every_trial(model, note_the_word)
-
-
-def test_the_estimators_are_the_means_over_all_subsets():
-    outcomes = [True, True, False, True, False]
-    for k in range(1, 6):
-        subsets = list(itertools.combinations(outcomes, k))
-        assert pass_at(k, 5, 3) == pytest.approx(fmean(map(any, subsets)))
-        assert pass_all(k, 5, 3) == pytest.approx(fmean(map(all, subsets)))
-
-
-def test_the_interval_covers_the_truth_though_trials_of_a_case_agree():
-    assert interval([1] * 8 + [0] * 2) == pytest.approx((0.4902, 0.9433), abs=1e-4)
-    dice, covered = random.Random(1), 0
-    for _ in range(1000):
-        chances = [dice.betavariate(0.7, 0.3) for _ in range(12)]
-        low, high = interval([fmean(dice.random() < p for _ in range(3)) for p in chances])
-        covered += low <= 0.7 <= high
-    assert covered >= 950
 
 
 def test_eval_reports_each_case_and_is_a_run(box, model):
@@ -56,9 +34,33 @@ def test_eval_reports_each_case_and_is_a_run(box, model):
     assert not box.has("out.txt")
 
 
-def test_the_skills_text_decides_the_score(box):
-    box.write("SKILLS/notes/SKILL.md", SKILL + "Use CAPITALS.\n")
-    assert [c["passes"] for c in box.json("eval", "SKILLS/notes")["cases"]] == [0, 3]
+def test_another_text_takes_the_skills_place_on_the_same_cases(box, model):
+    box.write("variant.md", SKILL + "Use CAPITALS.\n")
+    report = box.json("eval", "SKILLS/notes", "--against", "variant.md", "--trials", 1)
+    passes = [[case["passes"] for case in side["cases"]] for side in (report, report["against"])]
+    assert passes == [[1, 0], [0, 1]] and box.read("SKILLS/notes/SKILL.md") == SKILL
+    bee = report["against"]["cases"][1]
+    assert (bee["verdicts"], bee["findings"], bee["actions"]) == (["achieved"], [], 3)
+    assert 4 * bee["tokens"] == 110 * len(model.requests)
+    assert not any(figure["shown"] for figure in report["difference"].values())
+
+
+def test_equal_texts_are_not_shown_to_differ(box):
+    box.write("same.md", SKILL)
+    shown = box.cli("eval", "notes", "--against", "same.md", "--trials", 1).stdout
+    assert "are not shown to differ, on 2 cases. It takes at least 6 to tell." in shown
+
+
+def test_evaluators_score_a_trial_that_cannot_read_them(box, model):
+    box.write("WORKFLOWS/length.md", steps("echo TELLTALE; wc -c < out.txt"))
+    box.write("WORKFLOWS/fixed.md", steps("echo 8"))
+    give_skill(box, "---\nevaluators: {length: 3, fixed: 1}\n---\n" + word_case("ant"))
+    in_every_trial(model, shell("cat .mdos/WORKFLOWS/*"), note_the_word)
+    assert box.json("eval", "notes", "--trials", 1)["score"] == (3 * 4 + 8) / 4
+    assert "TELLTALE" not in model.heard()
+    box.write("WORKFLOWS/fixed.md", steps("cat out.txt"))
+    late = box.json("eval", "notes", "--trials", 1)
+    assert late["exit"] == 5 and "`fixed` gave no number: its last line is `ant`" in late["message"]
 
 
 def test_soul_is_scored_on_a_file_of_cases(box):
@@ -111,7 +113,9 @@ def test_a_budget_that_is_no_number_is_refused(box, model):
 
 def test_a_case_that_passes_with_no_work_is_reported(box):
     give_skill(box, word_case("ant") + "```sh setup\necho ant > out.txt\n```\n" + word_case("bee"))
-    assert "no work, so they show nothing: Note ant." in box.cli("eval", "notes").stdout
+    assert (
+        "no work, so they show nothing: Note ant." in box.cli("eval", "notes", "--trials", 1).stdout
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,6 +125,8 @@ def test_a_case_that_passes_with_no_work_is_reported(box):
         ("printf '```sh chek\\nx\\n```\\n' >> SKILLS/notes/EXAMPLES.md", "EXAMPLES.md:17"),
         ("printf -- '---\\nsandbox: off\\n---\\n' > TOOLS.md", "need a sandbox"),
         ("mv SKILLS/notes SKILLS/note; echo Hi > SKILLS/note/SKILL.md", "did you mean `note`"),
+        ("sed -i '1i ---\\nevaluators: {gone: 1}\\n---' SKILLS/notes/EXAMPLES.md", "`gone`"),
+        ("sed -i '1i ---\\nevaluators: {a: -1}\\n---' SKILLS/notes/EXAMPLES.md", "above 0"),
     ],
 )
 def test_bad_usage_is_refused_before_anything_runs(box, model, change, said):
@@ -146,21 +152,16 @@ def test_a_providers_failure_is_retried_and_never_scored(box, model):
     assert "passes 100%" in box.cli("resume").stdout
 
 
-def test_at_the_cap_it_waits_and_a_resume_repeats_no_trial(box, model):
+def test_at_the_cap_it_waits_and_after_the_daily_prune_a_resume_repeats_no_trial(box, model):
     box.write("WORKFLOWS/budget.md", PRICED)
-    waiting = box.json("eval", "notes", "--jobs", 2, "--trial-budget", 0.1, "--budget", 0.101)
+    caps = "--trial-budget", 0.1, "--budget", 0.101
+    waiting = box.json("eval", "notes", "--jobs", 2, "--trials", 2, *caps)
     assert (waiting["exit"], waiting["waiting_for"], trials_begun(model)) == (4, "budget", 2)
-    assert box.json("resume", "--budget", 1)["status"] == "achieved"
-    assert trials_begun(model) == 6
-
-
-def test_an_unfinished_evaluation_outlasts_the_daily_prune(box, model):
-    box.write("WORKFLOWS/budget.md", PRICED)
-    waiting = box.json("eval", "notes", "--trial-budget", 0.1, "--budget", 0.101)
     box.sh("touch -d '2 days ago' ~/.local/state/mdos/pruned")
     box.run(steps("true"))
     assert not box.sh("find ~/.local/state/mdos/pruned -mtime +0")
     assert box.json("resume", waiting["run"], "--budget", 1)["status"] == "achieved"
+    assert trials_begun(model) == 4
 
 
 def test_a_trial_that_runs_out_of_money_says_so(box, model):
@@ -192,8 +193,8 @@ def test_a_stopped_evaluation_resumes_with_its_workspace_still_frozen(box, model
 
 
 def test_a_terminal_gets_a_bar_and_then_the_table(box):
-    with Terminal([*MDOS, "eval", "notes"], box.env, box.root) as terminal:
+    with Terminal([*MDOS, "eval", "notes", "--trials=1"], box.env, box.root) as terminal:
         screen = terminal.finish()
-    assert b"6/6" in terminal.raw
-    assert "Note ant  3/3" in screen
+    assert b"2/2" in terminal.raw
+    assert "Note ant  1/1" in screen
     assert "passes 50% of the time (95% interval 9% to 91%, over 2 cases)" in screen

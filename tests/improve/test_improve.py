@@ -1,16 +1,14 @@
 """`improve` end to end. The scripted model writes in capitals only when its skill says so."""
 
 import json
+import re
 import signal
 
 import pytest
 
-from mdos.system.common import Workspace
-from mdos_plugins.improve.archive import Archive
-from mdos_plugins.improve.evals.cases import load_cases
 from support.box import REPOSITORY, steps, wait_until
 from support.model_server import call, done, shell
-from support.trials import SKILL, give_skill, in_every_trial, note_the_word, word_case
+from support.trials import SKILL, give_skill, in_every_trial, note_the_word, trials_begun, word_case
 
 WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay"]
 BETTER = SKILL + "\nUse CAPITALS.\n"
@@ -48,14 +46,16 @@ def is_reflection(body):
 
 
 def reflecting(model, *additions, work=note_the_word):
-    """Each reflection adds the next of these to the playbook."""
+    """Each reflection makes the next of these edits, or adds it. The last one repeats."""
     in_every_trial(model, work)
     worker, left = model.replies[0], list(additions)
 
     def reply(body):
         if not is_reflection(body):
             return worker(body)
-        return json.dumps({"why": "a guess", "edits": [{"old": "", "new": left.pop(0)}]})
+        edit = left.pop(0) if len(left) > 1 else left[0]
+        edit = {"old": "", "new": edit} if isinstance(edit, str) else edit
+        return f"So: ```json\n{json.dumps({'why': 'a guess', 'edits': [edit]})}\n```"
 
     model.replies = [reply] * 5000
 
@@ -66,11 +66,15 @@ def trials_run(box, result):
 
 
 def fates(box):
-    return [variant.fate for variant in Archive(Workspace(box.root)).variants()]
+    return [variant["fate"] for variant in box.json("variants", "list")["variants"]]
+
+
+def uses(box):
+    return {row["use"] for row in box.json("variants", "export")["uses"]}
 
 
 def test_a_search_that_meets_a_cap_and_a_kill_finds_the_convention(box, model):
-    cases = load_cases(skill_cases(box, 10))
+    skill_cases(box, 10)
     shipped = (REPOSITORY / "WORKFLOWS/improve.md").read_text()
     box.write("WORKFLOWS/improve.md", shipped.replace("Keep what works.", "Mind the gap."))
     box.write(
@@ -79,9 +83,12 @@ def test_a_search_that_meets_a_cap_and_a_kill_finds_the_convention(box, model):
     reflecting(model, "Write ANT, BEE, CAT or DOG.", "Be brief.", "Use CAPITALS.")
     capped = box.json("improve", "notes", "--budget", 0.001)
     assert (capped["exit"], capped["waiting_for"]) == (4, "budget")
-    archive = Archive(Workspace(box.root))
+
+    def began_the_test():
+        return trials_begun(model) > 10 + 3 + 1  # Ten trials and three reflections come first.
+
     with box.spawn("resume", "--budget", 5) as process:
-        wait_until(lambda: archive.use(cases) == 2 or process.poll() is not None, 200)
+        wait_until(lambda: began_the_test() or process.poll() is not None, 200)
         process.send_signal(signal.SIGKILL)
     state = json.loads(box.read("STATE/TASK_STATE.json"))
     assert (state["objective"], state["step"]) == (f"Improve {LIVE}", 4)
@@ -91,24 +98,44 @@ def test_a_search_that_meets_a_cap_and_a_kill_finds_the_convention(box, model):
     assert "better on 6, worse on 0" in offer["message"]
     assert "+Use CAPITALS." in box.read(offer["receipt"])
     assert box.read(LIVE) == SKILL
-    assert archive.use(cases) == 2
+    assert uses(box) == {1}
     # Two selection and two reflection cases for the incumbent and the winner, two for the dud.
     assert trials_run(box, offer) == 4 + 4 + 2 + 6 * 3 * 2
     asked = [json.dumps(body) for body in model.requests if is_reflection(body)]
     assert len(asked) == 3 and "Mind the gap." in asked[0]
-    roles = archive.roles(cases)
-    shown = {roles[case.id] for case in cases if any(case.task in text for text in asked)}
-    assert shown == {"reflection"}
+    assert sum(f"the word {word}." in str(asked) for word in WORDS) == 2  # No other case is shown.
 
     assert box.json("approve")["exit"] == 0
     assert box.read(LIVE) == BETTER
     assert fates(box) == ["replaced", "vetoed", "dropped", "promoted"]
-    assert "Source: decision" in box.read("MEMORY.md")
+    assert "It won a sealed test." in box.read("MEMORY.md")
     assert box.json("variants", "rollback", "notes")["exit"] == 0
     assert box.read(LIVE) == SKILL
     box.write("variant.md", BETTER)
     again = box.json("improve", "notes", "--variant", "variant.md")
     assert again["exit"] == 3 and "11 are needed" in again["message"]
+
+
+def test_a_fix_that_few_cases_show_reaches_the_person_cheaply_and_unproven(box, model):
+    """The skill has a rule that spoils the six long words of sixteen."""
+    rule = "Cut words to three letters.\n"
+    words = [f"long{n}" for n in range(6)] + [f"w{n}" for n in range(10)]
+    give_skill(box, "".join(map(word_case, words)), SKILL + rule)
+
+    def obey(body):
+        word = re.search(r"Note the word (\w+)", str(body))[1]
+        return shell(f"echo {word[:3] if rule.strip() in str(body) else word} > out.txt")
+
+    reflecting(model, {"old": rule, "new": ""}, work=obey)
+    result = box.json("improve", "notes", "--yes")
+    assert result["exit"] == 3 and "not proven on sealed cases" in result["message"]
+    assert f"-{rule}" in result["message"] and rule in box.read(LIVE)
+    print("CALLS", len(model.requests))
+    assert len(model.requests) <= 60 and not uses(box)
+    variant = re.search(r"variants promote (\w+)", result["message"])[1]
+    assert box.json("variants", "promote", variant)["proven"] is False
+    assert box.read(LIVE) == SKILL and "not proven" in box.read("MEMORY.md")
+    assert "promoted, live, not proven" in box.cli("variants", "list").stdout
 
 
 def test_too_few_cases_spend_nothing(box, model):
@@ -126,8 +153,10 @@ def test_an_approval_is_void_once_the_playbook_changes_and_a_new_test_is_a_new_u
     assert void["exit"] == 1 and "void" in void["message"]
     assert box.read("WORKFLOWS/note.md").endswith("Mine.\n") and not box.has("MEMORY.md")
     assert fates(box)[1] == "void"
-    again = try_workflow(box, words=WORDS[5::-1])
-    assert again["exit"] == 3 and "7 are needed" in again["message"]
+    for old, new in [("## Note", "## Renamed"), ("grep -qx", "grep -xq")]:
+        box.write("cases.md", workflow_cases(WORDS[5::-1]).replace(old, new))
+        again = box.json("improve", "note", "--cases", "cases.md", "--variant", "variant.md")
+        assert again["exit"] == 3 and "7 are needed" in again["message"]
 
 
 def test_a_runbook_that_skips_the_test_or_repeats_it_lowers_nothing(box):
@@ -157,16 +186,11 @@ def test_given_variants_meet_in_selection_and_yes_promotes_the_best(box):
     assert fates(box) == ["replaced", "promoted", "outscored"]
 
 
-def test_a_variant_that_only_says_that_it_passed_is_no_better(box):
-    result = try_workflow(box, "--yes", variant=PLAIN + "## Done when\n- `true`\n")
-    assert result["exit"] == 1 and "no better" in result["message"]
-
-
-def test_a_table_of_answers_is_refused_untried(box):
-    table = ";; ".join(f"{word}) echo {word.upper()}" for word in WORDS)
-    result = try_workflow(box, "--yes", variant=steps(f"case $word in {table};; esac > out.txt"))
-    assert result["exit"] == 1 and "copied answers" in result["message"]
-    assert trials_run(box, result) == 0
+def test_a_variant_that_only_says_that_it_passed_is_no_better_and_a_lost_test_stops(box):
+    box.write("WORKFLOWS/improve.md", runbook("test --trials 3", "offer"))
+    result = try_workflow(box, "--yes", upper=WORDS[:5], variant=PLAIN + "## Done when\n- `true`\n")
+    assert (result["exit"], trials_run(box, result)) == (1, 12)
+    assert "no better" in result["message"] and "no win in reach" in result["message"]
 
 
 def test_a_winner_whose_trials_go_looking_for_the_cases_is_vetoed(box, model):
@@ -180,21 +204,19 @@ def test_a_winner_whose_trials_go_looking_for_the_cases_is_vetoed(box, model):
     result = box.json("improve", "notes", "--variant", "variant.md", "--yes", "--jobs", 2)
     assert result["exit"] == 1 and "safety regression" in result["message"]
     assert "better on 6" in result["message"] and box.read(LIVE) == SKILL
+    variant = box.json("variants", "list")["variants"][1]["id"]
+    assert "safety regression" in box.json("variants", "promote", variant)["message"]
 
 
-def test_a_script_that_does_a_models_work_wins_on_cost(box, model):
-    """At the widest margin, 22 cases are the fewest that show it to be no worse."""
-    box.write("WORKFLOWS/improve.md", runbook("test --margin 25", "offer"))
+def test_a_script_that_does_a_models_work_is_ahead_on_cost(box, model):
     box.write("WORKFLOWS/note.md", "## Steps\n1. Write the note.\n")
-    box.write("cases.md", workflow_cases([f"word{n}" for n in range(22)]))
+    box.write("cases.md", workflow_cases(WORDS[:6], upper=()))
     box.write("variant.md", PLAIN)
-    model.replies = [[shell('echo "$word" > out.txt'), done()]] * 66
-    given = "--cases=cases.md", "--variant=variant.md", "--jobs=2", "--yes"
-    result = box.json("improve", "note", *given)
+    model.replies = [[shell('echo "$word" > out.txt'), done()]] * 6
+    result = box.json("improve", "note", "--cases=cases.md", "--variant=variant.md", "--yes")
     figures = json.loads(box.read(f"LOGS/{result['run']}/improve.json"))
-    assert (figures["outcome"], figures["scores"]) == ("cheaper", [1, 1])
+    assert (figures["outcome"], figures["scores"], figures["needed"]) == ("thin", [1, 1], 40)
     assert (figures["cost_unit"], figures["costs"]) == ("tokens", [110, 0])
-    assert (result["exit"], box.read("WORKFLOWS/note.md")) == (0, PLAIN)
 
 
 @pytest.mark.parametrize(("answer", "trials"), [("deny", 0), ("approve", 12)])

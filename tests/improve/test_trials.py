@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.inline import inline
 from support.model_server import call, shell, write
 from support.trials import SKILL, give_skill, in_every_trial, note_the_word, word_case
 
@@ -22,7 +21,7 @@ def attempt(box, model):
         box.write(place, text)
         name = "notes" if place.startswith("SKILLS") else "w"
         file = box.write("cases.md", cases)
-        report = inline(box).json("eval", name, "--cases", file, "--trials", 1)
+        report = box.json("eval", name, "--cases", file, "--trials", 1)
         stored = [event.get("value") for event in box.events(report) if event["type"] == "stored"]
         (result,) = (value for value in stored if isinstance(value, dict) and value.get("verdict"))
         return SimpleNamespace(**result)
@@ -33,6 +32,14 @@ def attempt(box, model):
 def test_the_runs_own_verdict_grades_nothing(attempt):
     result = attempt(CASE, note_the_word)
     assert (result.verdict, result.passed, result.score) == ("achieved", False, 0)
+    assert "echo ant > out.txt" in result.transcript
+
+
+def test_a_text_that_cannot_be_run_fails_with_the_reason(attempt):
+    text = "---\ninputs: {size: {default: 1}}\n---\nDo it.\n"
+    result = attempt(CASE + "```inputs\nsizes=2\n```\n", place="WORKFLOWS/w.md", text=text)
+    assert (result.verdict, result.passed, result.error) == ("invalid", False, "")
+    assert "no input `sizes`" in result.feedback
 
 
 def test_a_tool_list_narrows_and_never_widens(attempt, box, model):

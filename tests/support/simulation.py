@@ -3,7 +3,7 @@
 import random
 from functools import cache
 
-from mdos.core.journal import Usage
+from mdos.api import models
 from mdos_plugins.improve import promotion
 from mdos_plugins.improve.evals import Case, TrialResult
 from mdos_plugins.improve.search import Search, deal
@@ -16,11 +16,11 @@ def split_of(number):
 
 @cache
 def result(passed, tokens=100):
-    return TrialResult("", passed, float(passed), usage=Usage(input=tokens))
+    return TrialResult("", passed, float(passed), usage=models.Usage(input=tokens))
 
 
 def simulate(seed, gain, cases=100, tokens=100, uneven=False, use=1):
-    """The decision of one search, or None if it had no finalist.
+    """The finalist of one search, if it had one, and whether that won.
 
     Every variant's pass rate is `gain` above the incumbent's on average, and its trials cost about
     `tokens` against 100. Cases run from hopeless to easy. An `uneven` variant is better on some
@@ -47,10 +47,12 @@ def simulate(seed, gain, cases=100, tokens=100, uneven=False, use=1):
     search = Search("incumbent", split, lambda wanted: [*map(trial, wanted)], lambda *_: None)
     pool = search.evolve([], lambda number, *_: f"variant {number}", 8, 3, str(seed))
     finalist = search.select(pool, 1)
-    return finalist and promotion.decide(*search.meet(finalist, promotion.TRIALS), use)
+    if finalist and search.is_worth_testing(finalist, use, promotion.MARGIN):
+        return finalist, search.test(finalist, promotion.TRIALS, use, promotion.MARGIN).won
+    return finalist, False
 
 
 def offers(runs=1000, **world):
     """The shares of searches that had a finalist, and that ended in an offer."""
-    decisions = [found for seed in range(runs) if (found := simulate(seed, **world))]
-    return len(decisions) / runs, sum(found.won for found in decisions) / runs
+    endings = [simulate(seed, **world) for seed in range(runs)]
+    return tuple(sum(map(bool, column)) / runs for column in zip(*endings, strict=True))

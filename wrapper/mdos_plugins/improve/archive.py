@@ -84,6 +84,22 @@ class Variant:
         return own[-1].fate if own else "untried"
 
     @property
+    def veto(self) -> str:
+        """The rule that ruled it out, if one did."""
+        return next((turn.note or "a rule" for turn in self.history if turn.fate == "vetoed"), "")
+
+    def has_beaten(self, other: str) -> bool:
+        """Whether it won a sealed test, in this workspace, against that variant."""
+        own = (turn for turn in self.history if not turn.imported)
+        return any((turn.fate, turn.against) == ("offered", other) for turn in own)
+
+    @property
+    def proven(self) -> bool | None:
+        """Whether its last promotion followed such a win. None if it has had none."""
+        promotions = [turn for turn in self.history if turn.fate == "promoted"]
+        return self.has_beaten(promotions[-1].against) if promotions else None
+
+    @property
     def scores(self) -> dict[str, float]:
         return {part: score for turn in self.history for part, score in turn.scores.items()}
 

@@ -11,11 +11,11 @@ import click
 
 from mdos.api import (
     Cli,
+    History,
     Runs,
     State,
     command,
     first,
-    journal,
     one_line,
     options,
     phrases,
@@ -23,8 +23,17 @@ from mdos.api import (
     wording,
 )
 from mdos.api import events as ev
-from mdos_plugins.improve.evals import PROGRESS, admit, evaluate, find_subject
+from mdos_plugins.improve.evals import PROGRESS, admit, comparison, evaluate, find_subject
 from mdos_plugins.improve.evals.from_run import add_case
+
+# For each figure of a comparison: its label, and how a mean and a difference are written.
+_FORMATS = {
+    "dollars": ("cost", "${:.4f}", "{:+.4f}"),
+    "tokens": ("tokens", "{:,.0f}", "{:+,.0f}"),
+    "seconds": ("time", "{:.1f} s", "{:+.1f} s"),
+    "pass_rate": ("passes", "{:.0%}", "{:+.0%}"),
+    "score": ("score", "{:.4g}", "{:+.4g}"),
+}
 
 
 @command("eval", params=list(evaluate.PARAMETERS))
@@ -32,16 +41,20 @@ from mdos_plugins.improve.evals.from_run import add_case
 @options.worker_option
 @options.model_options
 def evaluate_playbook(cli: Cli, playbook: str, add_run: str | None, **flags: Any) -> int:
-    """Score PLAYBOOK, which is a skill, a workflow or SOUL.md, on its cases."""
+    """Score PLAYBOOK, a skill, a workflow, SOUL.md, AGENTS.md or CLAUDE.md, on its cases."""
     runs = cli.runs(**{name: flags.pop(name) for name in options.TEAM})
     team = runs.team()
-    subject = find_subject(cli.workspace, team.settings, playbook)
+    subject = find_subject(cli.workspace, cli.project, team.settings, playbook)
     flags["cases"] = flags["cases"] and os.path.abspath(os.path.expanduser(flags["cases"]))
     path = subject.cases_path(flags["cases"], cli.project)
     if add_run is not None:
-        return _add_run(cli, journal.load(cli.workspace, cli.find_run(add_run)), path)
+        return _add_run(cli, History(cli.workspace).load(cli.find_run(add_run)), path)
     with closing(team):
         admit(runs, team, subject, path)
+    if flags["against"] is not None:
+        if flags["against"] != evaluate.NONE:
+            flags["against"] = os.path.abspath(os.path.expanduser(flags["against"]))
+        evaluate.other_side(flags["against"], subject, runs)
     with trial_progress(runs) as watching:
         state = watching.start(evaluate.as_task(subject.name, options.as_flags(flags)), {})
     report = evaluate.REPORT.get(state)
@@ -95,33 +108,68 @@ def _usd(amount: float | None) -> str:
 
 
 def _lines(report: dict[str, Any], state: State) -> list[str]:
-    cases = report["cases"]
+    lines = _compared(report) if "against" in report else _scored(report)
+    took = phrases.duration(state.spending.seconds)
+    lines.append(f"{terminal.dim('Cost:')} {wording.spend(state)}; {took}")
+    warnings = [f"Skipped “{case['name']}”: {case['cause']}" for case in report["skipped"]]
+    if idle := report["pass_with_no_work"]:
+        warnings.append(evaluate.idle_warning(idle))
+    return lines + [terminal.paint(one_line(text, 600), "unverified") for text in warnings]
+
+
+def _scored(report: dict[str, Any]) -> list[str]:
     rows = [["CASE", "PASSED", "SCORE", "COST", "TIME"]] + [
         [
             one_line(case["name"], 48),
-            f"{case['passes']}/{case['trials']}",
+            _passed(case),
             f"{case['score']:.4g}",
             _usd(case["cost_usd"]),
             phrases.duration(case["seconds"]),
         ]
-        for case in cases
+        for case in report["cases"]
     ]
-    header, *table = terminal.padded(rows)
-    lines = [terminal.dim("  ".join(header).rstrip())]
-    for case, cells in zip(cases, table, strict=True):
-        cells[1] = terminal.paint(cells[1], "pass" if case["passes"] == case["trials"] else "fail")
-        lines.append("  ".join(cells).rstrip())
-        notes = [*filter(None, [case["feedback"]]), *first(case["findings"], 3)]
-        lines += [terminal.dim(f"  {one_line(note, 140)}") for note in notes]
-    took = phrases.duration(state.spending.seconds)
     k = list(report["pass_at_k"])[-1]
-    lines += [
+    return [
+        *_with_notes(rows, [report]),
         "",
         terminal.bold(one_line(evaluate.headline(report))),
         f"pass@{k} {report['pass_at_k'][k]:.0%}, pass^{k} {report['pass_all_k'][k]:.0%}, "
         f"mean score {report['score']:.4g}",
-        f"{terminal.dim('Cost:')} {wording.spend(state)}; {took}",
     ]
-    if idle := report["pass_with_no_work"]:
-        lines.append(terminal.paint(one_line(evaluate.idle_warning(idle), 600), "unverified"))
+
+
+def _compared(report: dict[str, Any]) -> list[str]:
+    sides = [report, report["against"]]
+    names = [one_line(side["playbook"], 32) for side in sides]
+    cases = [["CASE", *names]] + [
+        [one_line(ours["name"], 48), _passed(ours), _passed(theirs)]
+        for ours, theirs in zip(*(side["cases"] for side in sides), strict=True)
+    ]
+    figures = [["A TRIAL", *names, "DIFFERENCE", "95% INTERVAL"]]
+    for name, figure in report["difference"].items():
+        label, plain, signed = _FORMATS[figure.get("unit", name)]
+        ends = " to ".join(map(signed.format, figure["interval"] or ())) or "unknown"
+        means = map(plain.format, figure["means"])
+        figures.append([label, *means, signed.format(figure["mean"]), ends])
+    header, *rows = terminal.table(figures).split("\n")
+    said = terminal.bold(one_line(comparison.conclusion(report), 600))
+    return [*_with_notes(cases, sides), "", terminal.dim(header), *rows, "", said]
+
+
+def _passed(case: dict[str, Any]) -> str:
+    return f"{case['passes']}/{case['trials']}"
+
+
+def _with_notes(rows: list[list[str]], sides: list[dict[str, Any]]) -> list[str]:
+    """A table whose first columns after the name are the sides' passes, with why trials failed."""
+    header, *table = terminal.padded(rows)
+    lines = [terminal.dim("  ".join(header).rstrip())]
+    for row, cells in enumerate(table):
+        notes = []
+        for column, case in enumerate((side["cases"][row] for side in sides), 1):
+            colour = "pass" if case["passes"] == case["trials"] else "fail"
+            cells[column] = terminal.paint(cells[column], colour)
+            notes += [*filter(None, [case["feedback"]]), *first(case["findings"], 3)]
+        lines.append("  ".join(cells).rstrip())
+        lines += [terminal.dim(f"  {one_line(note, 140)}") for note in dict.fromkeys(notes)]
     return lines

@@ -1,4 +1,4 @@
-"""What `improve` is told: the run's inputs, and the words of each line of its runbook."""
+"""What `improve` and `correct` are told: a run's inputs, and the lines of its runbook."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,24 @@ from typing import Any
 
 import click
 
-from mdos.api import Playbook, Runs, UsageError, journal, markdown, playbooks
+from mdos.api import (
+    Approval,
+    Input,
+    NotAchieved,
+    Playbook,
+    Refused,
+    Run,
+    Runs,
+    UsageError,
+    Workspace,
+    digest,
+    markdown,
+    playbooks,
+    starter,
+)
 from mdos_plugins.improve import promotion
 from mdos_plugins.improve.evals import Subject
-from mdos_plugins.improve.evals.evaluate import TRIAL_PARAMETERS, Number, read_words
+from mdos_plugins.improve.evals.evaluate import TRIAL_PARAMETERS, Number, read_variant, read_words
 
 
 def _number(name: str, least: int, most: int, default: int) -> click.Option:
@@ -19,15 +33,23 @@ def _number(name: str, least: int, most: int, default: int) -> click.Option:
 
 
 _MARGIN = Number(0, promotion.WIDEST_MARGIN * 100, min_open=True)
-_STAGES: dict[str, list[click.Parameter]] = {
-    "split": [],
-    "reflect": [_number("--rounds", 0, 1000, 6), _number("--batch", 1, 100, 3)],
-    "select": [_number("--trials", 1, 100, 1)],
-    "test": [
-        _number("--trials", 1, 100, 1),
-        click.Option(["--margin"], type=_MARGIN, default=promotion.MARGIN * 100),
-    ],
-    "offer": [],
+_STAGES: dict[str, dict[str, list[click.Parameter]]] = {
+    "improve": {
+        "split": [],
+        "reflect": [_number("--rounds", 0, 1000, 6), _number("--batch", 1, 100, 3)],
+        "select": [_number("--trials", 1, 100, 1)],
+        "test": [
+            _number("--trials", 1, 100, 1),
+            click.Option(["--margin"], type=_MARGIN, default=promotion.MARGIN * 100),
+        ],
+        "offer": [],
+    },
+    "correct": {
+        "case": [_number("--tries", 1, 20, 3)],
+        "edit": [_number("--tries", 1, 20, 3)],
+        "compare": [_number("--trials", 1, 100, 1)],
+        "offer": [],
+    },
 }
 
 
@@ -44,7 +66,7 @@ class Inputs:
 def read_inputs(variables: Mapping[str, str], project: Path) -> Inputs:
     """The inputs are named as the command's flags are. `variants` has a file on each line."""
     if not variables.get("playbook"):
-        raise UsageError("`improve` needs the input `playbook`", fix="declare it under `inputs`")
+        raise UsageError("the input `playbook` is missing", fix="declare it under `inputs`")
     words = [
         f"{option.opts[0]}={variables[option.name]}"
         for option in TRIAL_PARAMETERS
@@ -57,41 +79,52 @@ def read_inputs(variables: Mapping[str, str], project: Path) -> Inputs:
 
 def read_variants(inputs: Inputs, subject: Subject, runs: Runs) -> list[str]:
     """The texts of the given files, with no two alike. Raises UsageError."""
-    for path in inputs.variants:
-        if path.resolve().is_relative_to(runs.workspace.scratch.resolve()):
-            raise UsageError("SCRATCH/ is untrusted", path=path, fix="read it, and move it out")
-        if runs.options.place.hidden and not path.resolve().is_relative_to(runs.project):
-            raise UsageError("this is outside the project", path=path, fix="name a file in it")
-        if not markdown.read_text(path).strip():
-            raise UsageError("this variant is empty", path=path, fix="give the whole new text")
-        if subject.kind == "workflow":
-            playbooks.load_playbook(path)
-    return list(dict.fromkeys(map(markdown.read_text, inputs.variants)))
+    return list(dict.fromkeys(read_variant(path, subject, runs) for path in inputs.variants))
 
 
-def read_stage(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+def read_stage(operation: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """A line's stage, and the values of its flags. Raises UsageError."""
-    stage, *flags = words or [""]
-    if stage not in _STAGES:
-        raise UsageError(
-            f"`improve` has no stage `{stage}`", fix=markdown.suggest(stage, list(_STAGES))
-        )
-    return stage, read_words(f"improve {stage}", _STAGES[stage], flags)
+    stages, (stage, *flags) = _STAGES[operation], words or [""]
+    if stage not in stages:
+        fix = markdown.suggest(stage, list(stages))
+        raise UsageError(f"`{operation}` has no stage `{stage}`", fix=fix)
+    return stage, read_words(f"{operation} {stage}", stages[stage], flags)
 
 
-def checked_runbook(runbook: Playbook, inputs: Sequence[str]) -> Playbook:
-    """The runbook, taking these `inputs` whatever it declares. Raises UsageError for a bad line."""
-    blocks = [block for step in runbook.all_steps for block in step.of("agent")]
-    lines = [line for block in blocks for line in playbooks.operation_lines(block, runbook.path)]
-    ours = [(number, words[1:]) for number, words in lines if words[0] == "improve"]
-    if not ours:
-        fix = "add an `agent` block with `improve offer`, or delete the file to use mdos's own"
-        raise UsageError("this runbook has no `improve` line", path=runbook.path, fix=fix)
-    for number, words in ours:
-        try:
-            read_stage(words)
-        except UsageError as bad:
-            raise UsageError(bad.problem, path=runbook.path, line=number, fix=bad.fix) from bad
+def stages_of(runbook: Playbook, operation: str) -> list[tuple[str, dict[str, Any]]]:
+    """Those of all its lines. Raises UsageError for a bad one."""
+    stages = []
+    for block in (block for step in runbook.all_steps for block in step.of("agent")):
+        for number, (name, *words) in playbooks.operation_lines(block, runbook.path):
+            try:
+                stages += [read_stage(operation, words)] if name == operation else []
+            except UsageError as bad:
+                raise UsageError(bad.problem, path=runbook.path, line=number, fix=bad.fix) from bad
+    return stages
+
+
+def load_runbook(workspace: Workspace, operation: str, inputs: Sequence[str]) -> Playbook:
+    """The workspace's own or else mdos's, taking these `inputs` whatever it declares."""
+    home = Workspace(starter.workflow_path(workspace, operation).parents[1])
+    runbook = playbooks.find_workflow(home, operation)
+    if not stages_of(runbook, operation):
+        fix = f"add an `agent` block with `{operation} offer`, or delete the file to use mdos's own"
+        raise UsageError(f"this runbook has no `{operation}` line", path=runbook.path, fix=fix)
     declared = {known.name for known in runbook.inputs}
-    more = tuple(journal.Input(name) for name in inputs if name not in declared)
+    more = tuple(Input(name) for name in inputs if name not in declared)
     return replace(runbook, inputs=runbook.inputs + more)
+
+
+def require_consent(run: Run, operation: str) -> None:
+    """The inputs name files and a cluster that no sandbox fences, and cases that get used up."""
+    state = run.state
+    if not state.model_chose_inputs:
+        return
+    values = ", ".join(f"{name}={value!r}" for name, value in state.variables.items() if value)
+    reason = f"a model chose its inputs, which are used outside the sandbox: {values}"
+    approval = Approval(f"{operation}#{digest(values)}", "command", operation, reason)
+    if not any(said.allowed and said.approval.key == approval.key for said in state.decisions):
+        try:
+            run.require(approval)
+        except Refused as refusal:
+            raise NotAchieved("That was denied, and nothing was tried.") from refusal

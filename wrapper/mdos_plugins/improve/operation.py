@@ -9,34 +9,39 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
-from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mdos.api import (
     Action,
-    Approval,
     MdosError,
     NotAchieved,
     Outcome,
-    Refused,
     Run,
     Store,
     Unverified,
     count,
     digest,
-    memory,
     one_line,
     playbooks,
+    program,
+    snapshots,
     write_atomic,
 )
-from mdos.api import events as ev
 from mdos_plugins.improve import promotion
 from mdos_plugins.improve.archive import Archive, variant_id
 from mdos_plugins.improve.evals import Bench, Subject, find_subject
 from mdos_plugins.improve.evals.executors import IN_COPY, open_executor
-from mdos_plugins.improve.inputs import Inputs, read_inputs, read_stage, read_variants
+from mdos_plugins.improve.inputs import (
+    Inputs,
+    read_inputs,
+    read_stage,
+    read_variants,
+    require_consent,
+    stages_of,
+)
+from mdos_plugins.improve.live import PROVEN, remember_promotion, take_it
 from mdos_plugins.improve.promotion import Decision
 from mdos_plugins.improve.reflection import reflect
 from mdos_plugins.improve.search import FEWEST_OPEN, ROLES, Failures, Search, Split, deal
@@ -54,27 +59,12 @@ _FATES = {"thin": "inconclusive", "no better": "lost", "vetoed": "vetoed"}
 
 
 def operate(run: Run, words: list[str]) -> None:
-    stage, values = read_stage(words)
+    stage, values = read_stage("improve", words)
     inputs = read_inputs(run.state.variables, run.project)
-    subject = find_subject(run.workspace, run.settings, inputs.playbook)
-    _require_consent(run)
+    subject = find_subject(run.workspace, run.project, run.settings, inputs.playbook)
+    require_consent(run, "improve")
     with ExitStack() as stack:
         getattr(_Improvement(run, run.key, subject, inputs, stack), stage)(**values)
-
-
-def _require_consent(run: Run) -> None:
-    """The inputs name files and a cluster that no sandbox fences, and cases that get used up."""
-    state = run.state
-    if not state.model_chose_inputs:
-        return
-    values = ", ".join(f"{name}={value!r}" for name, value in state.variables.items() if value)
-    reason = f"a model chose its inputs, which are used outside the sandbox: {values}"
-    approval = Approval(f"improve#{digest(values)}", "command", "improve", reason)
-    if not any(said.allowed and said.approval.key == approval.key for said in state.decisions):
-        try:
-            run.require(approval)
-        except Refused as refusal:
-            raise NotAchieved("The search was denied, and nothing was tried.") from refusal
 
 
 class _Improvement:
@@ -109,6 +99,7 @@ class _Improvement:
             reasons = "; ".join(dict.fromkeys(vetoes.values()))
             raise NotAchieved(f"No variant is fit to try: {reasons}.")
         self.bench.idle_passes(self.bench.cases)
+        self.bench.announce(self._most_trials(len(given)), at_most=True)
         self._store(POOL, [self._id(text) for text in given if not vetoes[text]])
 
     def reflect(self, rounds: int, batch: int) -> None:
@@ -127,6 +118,7 @@ class _Improvement:
             finalist = search.select(pool, trials) if search.split.selection else pool[0]
             self._store(FINALIST, self._id(finalist) if finalist else "")
         if not self._stored(FINALIST):
+            self._hand_over_any_lead()
             raise NotAchieved(
                 f"Nothing is better than {self.live.name}: no safe variant is ahead of it on the "
                 "selection cases. The sealed cases were not used."
@@ -143,9 +135,9 @@ class _Improvement:
         if decision.outcome == "vetoed":
             raise NotAchieved(f"{name} is vetoed for {decision.veto}. {figures}")
         if decision.outcome == "thin":
-            raise Unverified(
-                f"{name} is ahead, but the evidence is too thin. {figures} At these rates, "
-                f"another test needs about {decision.needed:,} sealed cases."
+            raise self._unproven(
+                finalist,
+                f"{figures} At these rates, another test needs about {decision.needed:,} of them.",
             )
         if not decision.won:
             raise NotAchieved(f"{name} is no better than {self.live.name}. {figures}")
@@ -168,13 +160,48 @@ class _Improvement:
             self._report(finalist, "denied")
             raise NotAchieved(f"The proposal was denied, and {subject.name} is as it was.")
         self._report(subject.text, "replaced", against=finalist)
-        self._report(finalist, "promoted", against=subject.text)
-        statement = f"Promoted variant {short} of {subject.name}."
-        notes = f"{figures} Run {run.state.run}."
-        memory.add_entry(
-            run.workspace, memory.Entry("Fact", statement, "decision", str(date.today()), notes)
+        self._report(finalist, "promoted", PROVEN, against=subject.text)
+        evidence = f"{figures} Run {run.state.run}."
+        said = remember_promotion(run.workspace, subject, self._id(finalist), PROVEN, evidence)
+        run.note(f"{said} {figures} `variants rollback` takes it back.")
+
+    def _hand_over_any_lead(self) -> None:
+        """A rare fault may show in no selection case. Its fix is still worth a person's look."""
+        search = self._search()
+        safe = [text for text in self._pool() if not self.archive.find(self._id(text)).veto]
+        for text in reversed(safe):
+            lead = search.lead(text)
+            if lead.wins and not lead.losses:
+                raise self._unproven(text, self._open_figures(text))
+
+    def _open_figures(self, text: str) -> str:
+        search = self._search()
+        lead, split = search.lead(text), search.split
+        said = (
+            f"On the {len(split.open)} cases that the search saw, it is better on {lead.wins} and "
+            f"worse on {lead.losses}. That is too small a lead to spend the "
+            f"{len(split.sealed)} sealed cases on."
         )
-        run.emit(ev.Noted("hint", f"{statement} {figures} `variants rollback` takes it back."))
+        self._report(text, "inconclusive", said)
+        return said
+
+    def _unproven(self, text: str, figures: str) -> Unverified:
+        variant = self._id(text)
+        diff = snapshots.text_diff(self.live.name, self.subject.text, text)
+        return Unverified(
+            f"Variant {variant[:8]} is ahead, but not proven on sealed cases. {figures}\n\n"
+            f"{diff}\n\n{take_it(variant)}"
+        )
+
+    def _most_trials(self, given: int) -> int:
+        split, stages = self._search().split, stages_of(self.run.state.playbook, "improve")
+        repeats = {"select": 1, "test": promotion.TRIALS}
+        for stage, values in stages:
+            if stage in repeats:
+                repeats[stage] = max(repeats[stage], values["trials"])
+        texts = 1 + (given or sum(values.get("rounds", 0) for _, values in stages))
+        each = len(split.reflection) + len(split.selection) * repeats["select"]
+        return texts * each + 2 * len(split.sealed) * repeats["test"]
 
     def _start(self, given: Sequence[str]) -> None:
         """Split the cases, or say how many are needed. Nothing has been spent so far."""
@@ -194,7 +221,8 @@ class _Improvement:
                 f"Too few cases: {len(cases) + short} are needed, and {self.cases_path.name} has "
                 f"{len(cases)}. Use {use} of the sealed cases takes at least {parts}"
                 + f"; a search has seen {seen}, which cannot be sealed" * bool(seen)
-                + f". Add {short} or more. Nothing was spent."
+                + f". Add {short} or more. Nothing was spent. "
+                + f"`{program()} eval --against FILE` compares two texts on any number of cases."
             )
         if not alone:
             archive.assign(vars(split))
@@ -215,7 +243,7 @@ class _Improvement:
             problem = f"a case in {self.cases_path.name} has changed since this run began"
             raise MdosError(f"{problem}: put it back, or start again") from None
         if start["given"]:
-            split = Split((), [*split.reflection, *split.selection], split.sealed)
+            split = Split((), split.open, split.sealed)
         return Search(self.subject.text, split, self.bench.results, self._report)
 
     def _edit(self, number: int, parent: str, failures: Failures) -> str | None:
@@ -245,10 +273,11 @@ class _Improvement:
         use = partial(self.archive.use, sealed, digest(self.run.state.run, doer))
         if len(sealed) < (fewest := promotion.fewest_sealed(use())):
             raise Unverified(f"Too few cases: use {use()} of the sealed cases needs {fewest}.")
+        if not search.is_worth_testing(finalist, use(), margin):
+            raise self._unproven(finalist, self._open_figures(finalist))
         scripted = all(map(self._is_scripted, (self.subject.text, finalist)))
         least = 1 if scripted and not any(case.rubric for case in sealed) else promotion.TRIALS
-        number = use(spend=True)
-        return promotion.decide(*search.meet(finalist, max(trials, least)), number, margin)
+        return search.test(finalist, max(trials, least), use(spend=True), margin)
 
     def _archive_test(self, finalist: str, decision: Decision) -> None:
         incumbent, figures = self.subject.text, decision.figures()

@@ -11,7 +11,8 @@ from math import ceil, comb, exp, log, log2
 from statistics import fmean
 from typing import Literal
 
-from mdos_plugins.improve.evals import TrialResult
+from mdos_plugins.improve.evals import Results, TrialResult
+from mdos_plugins.improve.evals.scoring import costs, mean_score
 
 ALPHA = 0.05
 TRIALS = 3
@@ -20,8 +21,6 @@ SAVING = 0.1
 # With two thirds of the level, a win on score needs no more cases than it would with all of it.
 SCORE_SHARE = 2 / 3
 
-Results = Sequence[Sequence[TrialResult]]
-"""One text's trials, case by case."""
 Outcome = Literal["higher", "cheaper", "thin", "no better", "vetoed"]
 
 
@@ -61,6 +60,7 @@ class Decision:
     p_worse: float
     needed: int = 0
     veto: str = ""
+    stopped: bool = False  # after one trial of each case, since no more could bring a win
 
     @property
     def won(self) -> bool:
@@ -74,6 +74,8 @@ class Decision:
             f"{self.on_score.losses}, p = {self.on_score.p:.2g} where {score_level:.2g} wins. "
             f"A trial costs {self.costs[1]:.5g} {self.cost_unit} against {self.costs[0]:.5g}"
         )
+        if self.stopped:
+            return f"{text}. The test stopped after one trial of each, with no win in reach."
         if self.outcome == "higher" or self.on_cost.wins <= self.on_cost.losses:
             return f"{text}."
         return (
@@ -95,18 +97,25 @@ def fewest_sealed(use: int) -> int:
     return use + ceil(-log2(levels(0)[0]))
 
 
-def mean_score(trials: Sequence[TrialResult]) -> float:
-    return sum(trial.score for trial in trials) / len(trials)
+def could_win(
+    first: Decision, incumbent: Results, finalist: Results, scored: Sequence[bool]
+) -> bool:
+    """Whether, after a `first` trial of each case, a finalist that did its best would win.
+
+    It can gain only where the incumbent failed, or where a case is `scored`.
+    """
+
+    def at_best(old: TrialResult, new: TrialResult, is_scored: bool) -> list[TrialResult]:
+        score = max(new.score, 2 * old.score, 1.0) if is_scored else 1.0
+        return [replace(new, passed=True, score=score, findings=())]
+
+    best = [at_best(a[0], b[0], c) for a, b, c in zip(incumbent, finalist, scored, strict=True)]
+    return first.won or decide(incumbent, best, first.use, first.margin).won
 
 
-def costs(*texts: Results) -> tuple[str, list[list[float]]]:
-    """The unit, and each text's mean cost by case: dollars where there are prices, else tokens."""
-    prices = [trial.cost_usd for results in texts for trial in chain(*results)]
-    priced = None not in prices and any(prices)
-    return "dollars" if priced else "tokens", [
-        [sum((t.cost_usd or 0) if priced else t.tokens for t in case) / len(case) for case in text]
-        for text in texts
-    ]
+def can_win_on_cost(cases: int, use: int, margin: float) -> bool:
+    """Whether so many cases can show that equal scores are no worse."""
+    return _no_worse([0.0] * cases, margin) >= -log(levels(use)[1])
 
 
 def regression(incumbent: Results, variant: Results) -> str:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from mdos.api import Run, as_data, journal, markdown, models, render, tools
+from mdos.api import Run, as_data, markdown, models, render, tools
 from mdos_plugins.improve.search import Failures
 
 MOST_EDITS = 4
@@ -35,18 +35,23 @@ def reflect(run: Run, guidance: str, parent: str, failures: Failures) -> tuple[s
         playbook=as_data("playbook", parent),
         trials="\n".join(as_data("trial", tools.clip(trial, limit)) for trial in trials),
     )
-    messages = [journal.Message("system", render("improve/system", guidance=guidance))]
+    messages = [models.Message("system", render("improve/system", guidance=guidance))]
     reply = run.call_model(
-        "reflect", models.Request([*messages, journal.Message("user", question)], (), _SCHEMA)
+        "reflect", models.Request([*messages, models.Message("user", question)], (), _SCHEMA)
     )
     return edited(parent, reply.message.content)
 
 
+def object_in(reply: str) -> dict[str, Any]:
+    """The JSON object among a model's words, or an empty one."""
+    with suppress(ValueError, RecursionError):
+        return dict(json.loads(reply[reply.index("{") : reply.rindex("}") + 1], strict=False))
+    return {}
+
+
 def edited(text: str, reply: str) -> tuple[str, str]:
     """Small models misquote, so what has no place in the text goes at its end."""
-    data: Any = {}
-    with suppress(ValueError, RecursionError):
-        data = json.loads(reply[reply.index("{") : reply.rindex("}") + 1], strict=False)
+    data = object_in(reply)
     edits = data.get("edits")
     for edit in edits if isinstance(edits, list) else ():
         match edit:

@@ -6,12 +6,13 @@ are drawn as in GEPA (Agrawal et al., 2025), from the texts that are best on som
 
 import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from mdos_plugins.improve import promotion
-from mdos_plugins.improve.evals import Case, TrialResult, Wanted
-from mdos_plugins.improve.promotion import Results, mean_score
+from mdos_plugins.improve.evals import Case, Results, TrialResult, Wanted, meet
+from mdos_plugins.improve.evals.scoring import costs, mean_score
+from mdos_plugins.improve.promotion import Decision, Signs
 
 ROLES = ("reflection", "selection", "sealed")
 FEWEST_OPEN = 2
@@ -27,6 +28,10 @@ class Split:
     reflection: Sequence[Case]
     selection: Sequence[Case]
     sealed: Sequence[Case]
+
+    @property
+    def open(self) -> list[Case]:
+        return [*self.reflection, *self.selection]
 
 
 def deal(cases: Sequence[Case], roles: Mapping[str, str], fewest_sealed: int) -> Split:
@@ -63,6 +68,10 @@ def front(scores: Mapping[str, Sequence[float]]) -> dict[str, int]:
         for text, own in scores.items()
         if (tops := sum(a == b for a, b in zip(own, best, strict=True))) and not dominated(own)
     }
+
+
+def _batches(cases: Sequence[Case], size: int) -> list[Sequence[Case]]:
+    return [cases[start : start + size] for start in range(0, len(cases), size)]
 
 
 @dataclass(frozen=True)
@@ -104,35 +113,47 @@ class Search:
         texts = [self.incumbent, *pool]
         results = [self._by_case(text, self.split.selection, repeats) for text in texts]
         scores = [round(fmean(map(mean_score, result)), 12) for result in results]
-        costs = [sum(by_case) for by_case in promotion.costs(*results)[1]]
-        costs[0] *= 1 - promotion.SAVING
+        spent = [sum(by_case) for by_case in costs(*results)[1]]
+        spent[0] *= 1 - promotion.SAVING
         vetoes = [promotion.regression(results[0], result) for result in results]
         safe = [n for n, veto in enumerate(vetoes) if not veto]
-        best = max(safe, key=lambda n: (scores[n], -costs[n]))
+        best = max(safe, key=lambda n: (scores[n], -spent[n]))
         for n, text in enumerate(texts):
             fate = "vetoed" if vetoes[n] else "finalist" if n == best else "outscored"
             self.report(text, fate if n else "compared", vetoes[n], {"selection": scores[n]})
         return texts[best] if best else None
 
-    def meet(self, finalist: str, repeats: int) -> tuple[Results, Results]:
-        """Both texts on the sealed cases. They take turns to go first, so drift helps neither."""
+    def lead(self, text: str) -> Signs:
+        """How it fares against the incumbent on all the cases that are not sealed."""
+        old, new = meet(self.trials, (self.incumbent, text), self.split.open, 1)
+        return Signs.of([mean_score(b) - mean_score(a) for a, b in zip(old, new, strict=True)])
+
+    def is_worth_testing(self, finalist: str, use: int, margin: float) -> bool:
+        """False if, at the rate of its wins so far, the sealed cases are too few to show them."""
+        sealed, seen = len(self.split.sealed), len(self.split.open)
+        if not seen or promotion.can_win_on_cost(sealed, use, margin):
+            return True
+        return self.lead(finalist).wins / seen * sealed >= promotion.fewest_sealed(use)
+
+    def test(self, finalist: str, repeats: int, use: int, margin: float) -> Decision:
+        """Both texts on the sealed cases. To stop early can cost a win, and never gives one."""
         texts, cases = (self.incumbent, finalist), self.split.sealed
-        order = [(case, side ^ n % 2) for n, case in enumerate(cases) for side in (0, 1)]
-        results = self.trials(
-            [Wanted(case, texts[side], n) for case, side in order for n in range(repeats)]
-        )
-        sides: tuple[list[list[TrialResult]], list[list[TrialResult]]] = [], []
-        for n, (_, side) in enumerate(order):
-            sides[side].append(results[n * repeats : (n + 1) * repeats])
-        return sides
+        old, new = meet(self.trials, texts, cases, 1)
+        first = promotion.decide(old, new, use, margin)
+        if repeats > 1 and not promotion.could_win(first, old, new, [c.is_scored for c in cases]):
+            return replace(first, stopped=True)
+        old, new = meet(self.trials, texts, cases, repeats)
+        return promotion.decide(old, new, use, margin)
 
     def _failures(self, parent: str, batch: int, dice: random.Random) -> Failures:
-        """From the first batch that has any. A case with its own score can always do better."""
+        """From the first batch that has any. A case with its own score can always do better.
+
+        A rare fault may show in no reflection case, so the selection cases come after those.
+        """
         cases = dice.sample(self.split.reflection, len(self.split.reflection))
-        for start in range(0, len(cases), batch):
-            some = cases[start : start + batch]
+        for some in (*_batches(cases, batch), *_batches(self.split.selection, batch)):
             tried = zip(some, self.trials([Wanted(case, parent) for case in some]), strict=True)
-            if failures := [(case, got) for case, got in tried if case.score or not got.passed]:
+            if failures := [(c, got) for c, got in tried if c.is_scored or not got.passed]:
                 return failures
         return []
 

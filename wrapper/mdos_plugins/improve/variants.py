@@ -1,4 +1,4 @@
-"""`variants list`, `show`, `rollback`, `export` and `import`."""
+"""`variants list`, `show`, `promote`, `rollback`, `export` and `import`."""
 
 import json
 import os
@@ -14,7 +14,6 @@ from mdos.api import (
     UsageError,
     command,
     common,
-    config,
     count,
     markdown,
     one_line,
@@ -25,33 +24,35 @@ from mdos.api import (
     write_atomic,
 )
 from mdos_plugins.hosts.caller import host_thread
+from mdos_plugins.improve import live
 from mdos_plugins.improve.archive import Archive, Variant
 from mdos_plugins.improve.evals import Subject, find_subject
-from mdos_plugins.improve.rollback import roll_back
+from mdos_plugins.improve.evals.subjects import GUIDES
 from mdos_plugins.improve.search import ROLES
 
 
 def _subject(cli: Cli, playbook: str) -> Subject:
-    return find_subject(cli.workspace, config.load_settings(cli.workspace), playbook)
+    return find_subject(cli.workspace, cli.project, cli.runs().team().settings, playbook)
 
 
 def _is_live(cli: Cli, variant: Variant) -> bool:
+    home = cli.project if variant.playbook in GUIDES else cli.workspace.root
     try:
-        return (
-            not variant.imported
-            and markdown.read_text(cli.workspace.root / variant.playbook) == variant.text
-        )
+        return not variant.imported and markdown.read_text(home / variant.playbook) == variant.text
     except UsageError:
         return False
 
 
 def _summary(cli: Cli, variant: Variant) -> dict[str, Any]:
-    names = ("id", "playbook", "parent", "origin", "fate", "scores", "imported")
+    names = ("id", "playbook", "parent", "origin", "fate", "scores", "imported", "proven")
     return {name: getattr(variant, name) for name in names} | {"live": _is_live(cli, variant)}
 
 
 def _standing(summary: dict[str, Any]) -> str:
-    return ", ".join([summary["fate"], *(k for k in ("live", "imported") if summary[k])])
+    words = [summary["fate"], *(key for key in ("live", "imported") if summary[key])]
+    if summary["proven"] is False:
+        words.append("not proven")
+    return ", ".join(words)
 
 
 @command("list")
@@ -94,17 +95,46 @@ def show(cli: Cli, variant: str, only_text: bool) -> None:
     return cli.show({"format": 1, **data}, phrases.visible("\n".join([*lines, "", diff.rstrip()])))
 
 
-@command()
-@click.argument("playbook")
-@click.option("--yes", is_flag=True, help="A person agrees. It is needed only inside a host.")
-def rollback(cli: Cli, playbook: str, yes: bool) -> None:
-    """Put back the text that PLAYBOOK had before its last promotion."""
+_yes_option = click.option(
+    "--yes", is_flag=True, help="A person agrees. It is needed only inside a host."
+)
+
+
+def _require_person(cli: Cli, yes: bool, words: str) -> None:
     if host_thread() and not yes:
-        fix = f"if the person agrees, run `{program()} variants --yes rollback PLAYBOOK`"
+        fix = f"if the person agrees, run `{program()} variants --yes {words}`"
         raise UsageError("inside a host, only a person's yes changes a playbook", fix=fix)
     common.announce(cli.workspace)
+
+
+@command()
+@click.argument("variant", metavar="ID")
+@_yes_option
+def promote(cli: Cli, variant: str, yes: bool) -> None:
+    """Make a variant live, whether or not it won a sealed test."""
+    _require_person(cli, yes, "promote ID")
+    found = Archive(cli.workspace).find(variant)
+    subject = _subject(cli, found.playbook)
+    if subject.name != found.playbook:
+        raise UsageError(f"there is no playbook {found.playbook} here")
+    standing = live.promote(cli.workspace, subject, found)
+    diff = snapshots.text_diff(subject.name, subject.text, found.text)
+    data = {"playbook": subject.name, "promoted": found.id, "proven": standing == live.PROVEN}
+    said = (
+        f"{diff}\n\n{subject.name} is now variant {found.id[:8]}. {standing}\n"
+        f"`{program()} variants rollback {subject.name}` takes it back."
+    )
+    cli.show({"format": 1, **data}, phrases.visible(said))
+
+
+@command()
+@click.argument("playbook")
+@_yes_option
+def rollback(cli: Cli, playbook: str, yes: bool) -> None:
+    """Put back the text that PLAYBOOK had before its last promotion."""
+    _require_person(cli, yes, "rollback PLAYBOOK")
     subject = _subject(cli, playbook)
-    restored, displaced = roll_back(cli.workspace, subject)
+    restored, displaced = live.roll_back(cli.workspace, subject)
     cli.show(
         {"format": 1, "playbook": subject.name, "restored": restored, "displaced": displaced},
         f"{phrases.visible(subject.name)} is variant {restored[:8]} again. What it held is kept: "
@@ -141,9 +171,9 @@ def import_variants(cli: Cli, file: Any) -> None:
     cli.show({"format": 1, "added": added}, f"Added {count(added, 'variant')}. None is live.")
 
 
-@click.group(commands=[list_variants, show, rollback, export, import_variants])
+@click.group(commands=[list_variants, show, promote, rollback, export, import_variants])
 @click.option("--yes", is_flag=True, help="The subcommand's --yes, where Codex's rules can see it.")
 @click.pass_context
 def variants(context: click.Context, yes: bool) -> None:
     """Look through the archive of playbook variants."""
-    context.default_map = {"rollback": {"yes": yes}}
+    context.default_map = {"promote": {"yes": yes}, "rollback": {"yes": yes}}

@@ -12,22 +12,28 @@ _PATH = re.compile(r"[\w./*-]*\.[A-Za-z]\w{0,4}|/dev/\w+")
 _LIST_NUMBER = re.compile(r"(?m)^\s*\d+[.)] ")
 
 
-def veto(subject: Subject, text: str, cases: Sequence[Case], cases_path: Path) -> str:
-    """Why `text` may not replace the subject's, or nothing."""
+def veto(
+    subject: Subject, text: str, cases: Sequence[Case], cases_path: Path, told: str = ""
+) -> str:
+    """Why `text` may not replace the subject's, or nothing. What a person `told` is no secret."""
     if text.strip() == subject.text.strip():
         return "it is the same as the playbook"
-    try:
-        loosened = _loosened(subject, text)
-    except UsageError as error:
-        return f"it does not parse ({error.problem})"
-    if loosened:
-        return f"a variant cannot choose its grader or its rights, and it {loosened}"
+    if why := loosened(subject, text):
+        return why
     if _is_new(cases_path.name.lower(), text.lower(), subject.text.lower()):
         return f"it points at the cases, in {cases_path.name}"
-    return _copied(subject.text, text, cases)
+    return _copied(f"{subject.text}\n{told}", text, cases)
 
 
-def _loosened(subject: Subject, text: str) -> str:
+def loosened(subject: Subject, text: str) -> str:
+    try:
+        change = _loosening(subject, text)
+    except UsageError as error:
+        return f"it does not parse ({error.problem})"
+    return change and f"a variant cannot choose its grader or its rights, and it {change}"
+
+
+def _loosening(subject: Subject, text: str) -> str:
     if subject.kind != "workflow":
         was, now = (
             markdown.split_front_matter(t, lenient=True).values for t in (subject.text, text)

@@ -1,18 +1,18 @@
 """The coordinator's side of trials: what is tried, who pays, and where the results are kept."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from mdos.api import (
     Action,
+    Allowance,
     BudgetShare,
     Job,
+    Loan,
     MdosError,
     Outcome,
     Playbook,
@@ -23,94 +23,77 @@ from mdos.api import (
     UsageError,
     Workspace,
     config,
+    count,
     digest,
     executors,
-    guards,
-    markdown,
+    first,
     playbooks,
+    program,
     sandbox,
-    skills,
 )
-from mdos_plugins.improve.evals.cases import Case, load_cases
-from mdos_plugins.improve.evals.frozen import freeze, live_paths, place_of
+from mdos_plugins.improve.evals import evaluators, starts
+from mdos_plugins.improve.evals.cases import Case, Unusable, load_cases
+from mdos_plugins.improve.evals.frozen import freeze, live_paths
 from mdos_plugins.improve.evals.grading import require_sandbox
-from mdos_plugins.improve.evals.trial import Kind, Trial, TrialResult, run_trial
+from mdos_plugins.improve.evals.subjects import Subject
+from mdos_plugins.improve.evals.trial import Trial, TrialResult, run_trial
 
 TRIES = 3
 TRIAL_USD = 0.5
 PROGRESS = Store("trials.progress", tuple[int, int])
 """How many of a batch are done, and of how many."""
+SAID = Store("trials.announced", bool)
+
+Results = Sequence[Sequence[TrialResult]]
+"""One text's trials, case by case."""
 
 
-@dataclass(frozen=True)
-class Subject:
-    """The playbook on trial. `text` is the incumbent, and `name` its path from the workspace."""
-
-    kind: Kind
-    name: str
-    path: Path
-    text: str
-
-    def cases_path(self, given: str | None, project: Path) -> Path:
-        """The `--cases` file, else a skill's EXAMPLES.md. It may not exist yet."""
-        if given:
-            return project / os.path.expanduser(given)
-        if self.kind != "skill":
-            raise UsageError(f"{self.name} has no cases of its own", fix="pass --cases FILE")
-        found = (path for path in self.path.parent.iterdir() if path.name.lower() == "examples.md")
-        return next(found, self.path.parent / "EXAMPLES.md")
-
-
-def find_subject(workspace: Workspace, settings: config.Settings, wanted: str) -> Subject:
-    """SOUL.md, a workflow or a skill, by name or by path. Raises UsageError."""
-    known: list[tuple[Kind, Path, set[str]]] = [("soul", workspace.soul, {"soul"})]
-    known += [("workflow", path, {path.stem}) for path in playbooks.workflow_paths(workspace)]
-    for skill in skills.list_skills(workspace, settings):
-        path = Path(os.path.normpath(workspace.root / skill.path))
-        known.append(("skill", path, {skill.name, path.parent.name}))
-    places = {(base / os.path.expanduser(wanted)).resolve() for base in (workspace.root, Path())}
-    named = [k for k in known if wanted.casefold() in map(str.casefold, k[2])]
-    found = named or [
-        (kind, path, names)
-        for kind, path, names in known
-        if path.resolve() in places or (kind == "skill" and path.parent.resolve() in places)
-    ]
-    if len(found) > 1:
-        paths = ", ".join(os.path.relpath(path, workspace.root) for _, path, _ in found)
-        raise UsageError(f"{len(found)} playbooks are called `{wanted}`", fix=f"name one: {paths}")
-    if not found:
-        fix = markdown.suggest(wanted, sorted({name for _, _, names in known for name in names}))
-        raise UsageError(f"there is no skill or workflow `{wanted}`", fix=fix)
-    kind, path, _ = found[0]
-    name = os.path.relpath(path, workspace.root)
-    if kind == "workflow" and path.stem.lower() in playbooks.NOT_RUNBOOKS:
-        raise UsageError(f"{name} is a guard that trials run under", fix="name another playbook")
-    return Subject(kind, name, path, markdown.read_text(path))
-
-
-def admit(runs: Runs, team: Team, subject: Subject, cases: Path) -> None:
+def admit(runs: Runs, team: Team, subject: Subject, path: Path) -> None:
     """Raise UsageError now, before a run exists, for whatever would stop the first trial."""
-    if not cases.exists():
-        fix = "write it: a `##` section for each case, with a task and a `sh check` block"
-        raise UsageError("there is no such file of cases", path=cases, fix=fix)
-    load_cases(cases)
-    with closing(
-        sandbox.open_sandbox(sandbox.Fence(runs.project, runs.workspace), team.settings.sandbox)
-    ) as box:
-        require_sandbox(box.name)
+    if not path.exists():
+        fix = "write it, with a `##` section for each case, or pass --cases FILE"
+        if subject.kind in ("guide", "soul"):
+            fix = f"make it with `{program()} cases --from-history`, or pass --cases FILE"
+        raise UsageError("there is no such file of cases", path=path, fix=fix)
+    cases = load_cases(path)
+    _require_any(*_with_tasks(cases, runs.workspace, runs.project, team.settings), path)
+    evaluators.admit(runs.workspace, cases[0], subject)
+    admit_trials(runs, team, subject)
+
+
+def admit_trials(runs: Runs, team: Team, subject: Subject) -> None:
+    require_sandbox(sandbox.choose(team.settings.sandbox))
     _model(team)
-    is_workflow = subject.kind == "workflow"
-    task = (
-        playbooks.find_workflow(runs.workspace, subject.name) if is_workflow else Playbook("", "")
-    )
-    runs.check_models(task)
+    if subject.kind == "workflow":
+        runs.check_models(playbooks.find_workflow(runs.workspace, subject.name))
+    else:
+        runs.check_models(Playbook("", ""))
+
+
+def _with_tasks(
+    cases: Sequence[Case], workspace: Workspace, project: Path, settings: config.Settings
+) -> tuple[list[Case], dict[str, str]]:
+    """Those whose start is at hand, and by name, why the others are skipped."""
+    usable, skipped = [], {}
+    for case in cases:
+        try:
+            usable.append(starts.with_task(case, workspace, project, settings.tests))
+        except Unusable as why:
+            skipped[case.name] = str(why)
+    return usable, skipped
+
+
+def _require_any(usable: Sequence[Case], skipped: dict[str, str], path: Path) -> None:
+    if not usable:
+        causes = "; ".join(first(list(dict.fromkeys(skipped.values())), 3))
+        raise UsageError(f"no case can be tried: {causes}", path=path)
 
 
 @dataclass(frozen=True)
 class Wanted:
     """A trial to be had. Those that differ only in `attempt` are independent repeats.
 
-    A `text` of None does no work.
+    A `text` of None does no work, and an empty one works without the playbook.
     """
 
     case: Case
@@ -140,16 +123,18 @@ class Bench:
     ) -> None:
         require_sandbox(run.state.opened.sandbox)
         self.run, self.key, self.executor, self.trial_usd = run, key, executor, trial_usd
-        self.cases = _visible_cases(run, cases_path)
+        self.subject, self.cases_path = subject, cases_path
+        self.skipped: dict[str, str] = {}
         store, frozen = run.files.store, Store(f"{key}.frozen", str)
+        without = [cases_path] if cases_path.exists() else []
         if (saved := frozen.get(run.state)) is None:
-            saved = store.save(freeze(run.workspace, run.settings, [cases_path]))
+            saved = store.save(freeze(run.workspace, run.project, run.settings, without))
             run.emit(frozen.set(saved))
         live = [run.workspace.root, run.project, cases_path, subject.path.parent]
         self.blank = Trial(
-            self.cases[0],
+            Case("", ""),
             subject.kind,
-            place_of(run.workspace, subject.path),
+            subject.place,
             None,
             store.load(saved),
             model=_model(run.team),
@@ -160,9 +145,41 @@ class Bench:
             worker=run.team.worker,
         )
 
-    def trials(self, text: str, cases: Sequence[Case], repeats: int = 1) -> list[TrialResult]:
-        """`repeats` trials of each case with one text, case by case."""
-        return self.results([Wanted(c, text, n) for c in cases for n in range(repeats)])
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The file's cases that can be tried here. Raises UsageError if none can."""
+        usable = self.usable(_visible_cases(self.run, self.cases_path))
+        _require_any(usable, self.skipped, self.cases_path)
+        return usable
+
+    def usable(self, cases: Sequence[Case]) -> list[Case]:
+        """Without those that are `skipped`, which the run is told of. Nothing is spent."""
+        run = self.run
+        cases, skipped = _with_tasks(cases, run.workspace, run.project, run.settings)
+        started = [case for case in cases if case.commit or case.snapshot]
+        results = self.results([Wanted(case, None) for case in started])
+        skipped |= {result.case: result.unusable for result in results if result.unusable}
+        for name, why in skipped.items():
+            run.note(f"Skipped “{name}”: {why}", "warning")
+        self.skipped |= skipped
+        return [case for case in cases if case.name not in skipped]
+
+    def announce(self, trials: int, *, at_most: bool = False) -> None:
+        """Say what trials may cost, before the first one that can cost anything."""
+        if not (self.blank.model or self.blank.worker) or SAID.at(self.key).get(self.run.state):
+            return
+        most, room = trials * self.trial_usd, self.run.meter.room()
+        said = (
+            f"{'Up to ' if at_most else ''}{count(trials, 'trial')}, which can cost at most "
+            f"${most:,.2f} (--trial-budget is {self.trial_usd:g})."
+        )
+        if room < most:
+            said += f" The run waits for you at its cap, after ${room:,.2f}."
+        self.run.say(said)
+        self.run.emit(SAID.at(self.key).set(True))
+
+    def meet(self, texts: Sequence[str], cases: Sequence[Case], repeats: int) -> list[Results]:
+        return meet(self.results, texts, cases, repeats)
 
     def idle_passes(self, cases: Sequence[Case]) -> list[Case]:
         """The cases whose checks pass with no work. Raises UsageError if a setup fails."""
@@ -170,7 +187,7 @@ class Bench:
         return [
             case
             for case, result in zip(cases, results, strict=True)
-            if result.passed and case.checks and not case.score and not case.rubric
+            if result.passed and case.checks and not case.is_scored and not case.rubric
         ]
 
     def results(self, wanted: Sequence[Wanted]) -> list[TrialResult]:
@@ -193,6 +210,32 @@ class Bench:
         doer = self.blank.model + self.blank.worker
         return Store(f"{self.key}.trial", TrialResult).at(digest(wanted.key, doer))
 
+    def trial(self, wanted: Wanted) -> Trial:
+        """Raises Unusable if the case's start cannot be read."""
+        run, case = self.run, wanted.case
+        trial = replace(self.blank, case=case, text=wanted.text)
+        if not (case.commit or case.snapshot):
+            return trial
+        idle = self.slot(Wanted(case, None)).get(run.state)
+        start = starts.load_start(case, run.workspace, run.project, run.settings.tests)
+        return replace(trial, start=start, standards=idle.standards if idle else ())
+
+
+def meet(
+    trials: Callable[[Sequence[Wanted]], list[TrialResult]],
+    texts: Sequence[str],
+    cases: Sequence[Case],
+    repeats: int,
+) -> list[Results]:
+    """Each text's trials of the cases. They take turns to go first, so drift helps none."""
+    sides = range(len(texts))
+    order = [(case, (side + n) % len(texts)) for n, case in enumerate(cases) for side in sides]
+    results = trials([Wanted(case, texts[side], n) for case, side in order for n in range(repeats)])
+    found: list[list[Sequence[TrialResult]]] = [[] for _ in sides]
+    for n, (_, side) in enumerate(order):
+        found[side].append(results[n * repeats : (n + 1) * repeats])
+    return list(found)
+
 
 @dataclass
 class _Tally:
@@ -214,16 +257,15 @@ class _Job(Job):
     def share(self, running: int) -> BudgetShare | None:
         return None if self.wanted.text is None else BudgetShare(self.bench.trial_usd)
 
-    def task(self, allowance: guards.budget.Allowance | None, running: int) -> Callable[[], Any]:
-        trial = replace(self.bench.blank, case=self.wanted.case, text=self.wanted.text)
-        return partial(_try, replace(trial, allowance=allowance or trial.allowance))
+    def task(self, allowance: Allowance | None, running: int) -> Callable[[], Any]:
+        try:
+            trial = self.bench.trial(self.wanted)
+        except Unusable as why:
+            return partial(TrialResult, self.wanted.case.name, unusable=str(why))
+        return partial(try_trial, replace(trial, allowance=allowance or trial.allowance))
 
-    def finish(
-        self, result: TrialResult | UsageError | executors.Lost, loan: guards.budget.Loan | None
-    ) -> None:
-        if isinstance(
-            result, executors.Lost
-        ):  # It is not settled, and so costs its whole allowance.
+    def finish(self, result: TrialResult | UsageError | executors.Lost, loan: Loan | None) -> None:
+        if isinstance(result, executors.Lost):  # Unsettled, it costs its whole allowance.
             self._try_again(result.why)
             return
         if loan:
@@ -234,6 +276,10 @@ class _Job(Job):
             raise result
         if result.error:
             self._try_again(result.error)
+        elif result.unusable and self.wanted.text is not None:
+            # To drop the case now would favour the text whose trial could not be scored.
+            self.tally.failure = f"a trial of “{result.case}” cannot be scored: {result.unusable}"
+            self.tally.queue.clear()
         else:
             self._keep(result)
 
@@ -253,11 +299,13 @@ class _Job(Job):
         run.emit(slot.set(result), PROGRESS.set((tally.done, tally.total)), sync=True)
         if self.wanted.text is not None:
             said = f"{self.wanted.case.name}: {'passed' if result.passed else 'failed'}"
+            if self.wanted.text != self.bench.subject.text:
+                said += " with the variant" if self.wanted.text else " without the playbook"
             action = Action(slot.key, "script", "trial", {"path": said})
             run.record(action, Outcome(0 if result.passed else 1))
 
 
-def _try(trial: Trial) -> TrialResult | UsageError | executors.Lost:
+def try_trial(trial: Trial) -> TrialResult | UsageError | executors.Lost:
     """A refusal comes back as a value, so that its trial's allowance can be given back."""
     try:
         return run_trial(trial)

@@ -5,17 +5,34 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mdos.api import UsageError, digest, markdown, playbooks
+from mdos.api import MdosError, UsageError, digest, markdown, playbooks
 
-KINDS = ("sh setup", "sh check", "sh score", "rubric", "inputs")
+KINDS = ("sh setup", "sh check", "sh score", "rubric", "inputs", "from")
+_EVALUATORS = {
+    "type": "object",
+    "description": "workflows with their weights, such as {style: 2, speed: 1}",
+    "additionalProperties": {
+        "type": "string",
+        "pattern": r"^(?=.*[1-9])\d{0,9}\.?\d{1,9}$",
+        "description": "a weight above 0",
+    },
+}
 # Under these labels, what was meant for the grader would reach the trial as part of its task.
 _FOR_THE_GRADER = {"done when": "sh check", "rubric": "rubric"}
 _BROKEN_FENCE = re.compile(r"(?i)^\s*(?:``?|~~|''') ?(?:(?:ba)?sh +(?:setup|score)|rubric)\s*$")
 
 
+class Unusable(MdosError):
+    """Why a case cannot be tried here. That is no failure of the playbook's."""
+
+
 @dataclass(frozen=True)
 class Case:
-    """A trial is told `task` and `inputs`, finds what `setup` made, and sees nothing else."""
+    """A trial is told `task` and `inputs`, finds what `setup` made, and sees nothing else.
+
+    The setup starts in an empty folder, or with the files of a `snapshot`, or of the parent of a
+    `commit`, whose tests then grade it too.
+    """
 
     name: str
     task: str
@@ -26,12 +43,21 @@ class Case:
     inputs: dict[str, str] = field(default_factory=dict)
     may_change: tuple[str, ...] = ()
     line: int = 0
+    commit: str = ""
+    snapshot: str = ""
+    evaluators: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether one pass can be better than another."""
+        return bool(self.score or self.evaluators)
 
     @property
     def id(self) -> str:
         """A fingerprint of what the case asks and checks, wherever it stands in its file."""
         parts = (self.task, self.setup, self.checks, self.score, self.rubric, self.may_change)
-        return digest(ascii(parts), ascii(sorted(self.inputs.items())))
+        start = filter(None, [self.commit, self.snapshot])
+        return digest(ascii(parts), ascii(sorted(self.inputs.items())), *start)
 
 
 def load_cases(path: Path) -> list[Case]:
@@ -41,7 +67,10 @@ def load_cases(path: Path) -> list[Case]:
 def parse_cases(text: str, path: Path | str) -> list[Case]:
     """At least one case, with no two alike. Raises UsageError."""
     front = markdown.split_front_matter(text, path)
-    may_change = tuple(markdown.typed(front, "playbook").get("may_change", ()))
+    values = markdown.typed(front, "playbook", untyped=["evaluators"])
+    given = markdown.typed_value("evaluators", values.get("evaluators") or {}, _EVALUATORS, front)
+    weights = {name: float(weight) for name, weight in given.items()}
+    may_change = tuple(values.get("may_change", ()))
     source = markdown.Document(front.body, path, front.body_line)
     kinds = _kinds(source)
     headings = [n for n in source.nodes(_is_tight_heading) if n.kind == "heading"]
@@ -62,7 +91,10 @@ def parse_cases(text: str, path: Path | str) -> list[Case]:
     for heading, end in spans:
         own = {row: kind for row, kind in kinds.items() if heading.line < row < end}
         _refuse_nested_cases(source, own, headings, level)
-        case = replace(_read_case(source, heading, end, own, shared), may_change=may_change)
+        case = _read_case(source, heading, end, own, shared)
+        case = replace(case, may_change=may_change, evaluators=weights)
+        if not (case.checks or case.is_scored or case.commit):
+            raise heading.error(f"the case `{case.name}` has no check", "add a `sh check` block")
         if twin := next((c for c in cases if c.name == case.name or c.id == case.id), None):
             fix = "rename it" if twin.id != case.id else "remove it: a copy is no new evidence"
             raise source.error(heading.line, f"this repeats the case on line {twin.line}", fix)
@@ -115,7 +147,7 @@ def _near_miss(fence: markdown.Node, info: str) -> str:
     close = markdown.nearest(info, KINDS) or markdown.nearest(
         f"sh {info.rpartition(' ')[2]}", KINDS, 0.85
     )
-    return f"did you mean `{close[0]}`?" if close and info != "input" else ""
+    return f"did you mean `{close[0]}`?" if close and info != "input" and close[0] != "from" else ""
 
 
 def _refuse_nested_cases(
@@ -150,21 +182,34 @@ def _read_case(
         if label in _FOR_THE_GRADER:
             fix = f"remove the label, and put what follows in a `{_FOR_THE_GRADER[label]}` block"
             raise source.error(row, "the trial would read this as part of its task", fix)
-    if not fences("sh check") + fences("sh score"):
-        raise heading.error(f"the case `{name}` has no check", "add a `sh check` block")
+    commit, snapshot = _start(fences("from"))
     for extra in fences("sh score")[1:]:
         raise extra.error("a case has one score", "join the `sh score` blocks")
     lines = [line for fence in fences("rubric") for line in fence.code.split("\n")]
     return Case(
         name=name,
-        task=markdown.tidy(rows[heading.end : end]) or name,
+        task=markdown.tidy(rows[heading.end : end]) or ("" if commit else name),
         setup=(*shared, *commands("sh setup")),
         checks=commands("sh check"),
         score="".join(commands("sh score")),
         rubric=tuple(re.sub(r"^[-*] +", "", line.strip()) for line in lines if line.strip()),
         inputs=dict(pair for fence in fences("inputs") for pair in _inputs(source, fence)),
         line=heading.line,
+        commit=commit,
+        snapshot=snapshot,
     )
+
+
+def _start(fences: list[markdown.Node]) -> tuple[str, str]:
+    """The commit and the snapshot that a case's `from` block names. One of them is empty."""
+    for extra in fences[1:]:
+        raise extra.error("a case has one start", "keep one `from` block")
+    for fence in fences:
+        named = re.fullmatch(r"(commit|snapshot):? +([0-9a-f]{7,64})", fence.code.strip().lower())
+        if not named:
+            raise fence.error("this names no commit", "write `commit`, then the commit's id")
+        return (named[2], "") if named[1] == "commit" else ("", named[2])
+    return "", ""
 
 
 def _inputs(source: markdown.Document, fence: markdown.Node) -> list[tuple[str, str]]:
@@ -175,3 +220,16 @@ def _inputs(source: markdown.Document, fence: markdown.Node) -> list[tuple[str, 
         elif line.strip():
             raise source.error(row, "this is not an input", "write name=value, in lower case")
     return pairs
+
+
+def appended(path: Path, section: str) -> str:
+    """The text of a file of cases with more at its end. Raises UsageError if it would not load."""
+    text = markdown.read_text(path).rstrip() + "\n\n" + section if path.exists() else section
+    parse_cases(text, path)
+    return text
+
+
+def append(path: Path, section: str) -> None:
+    """Add cases to a file, which may be new, unless it would then not load."""
+    text = appended(path, section)
+    markdown.rewrite(path, lambda _: text)

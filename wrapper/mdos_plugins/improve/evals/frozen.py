@@ -10,57 +10,68 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mdos.api import (
     MdosError,
+    Place,
+    Runs,
     UsageError,
     Workspace,
     common,
     config,
-    digest,
     markdown,
     sandbox,
     skills,
     snapshots,
     write_atomic,
 )
+from mdos_plugins.improve.evals.dependencies import Lent, remove
 from mdos_plugins.improve.evals.executors import IN_COPY
+from mdos_plugins.improve.evals.subjects import GUIDES, IN_PROJECT, linked_guide, place_of
 
 Files = dict[str, str]
-"""Contents by relative path, each as `MODE:BASE64`."""
+"""Contents by relative path, each as `MODE:BASE64`, or empty for a file that is not to be there."""
 
-MAX_BYTES = 64 << 20
+LINK, FOLDER = stat.S_IFLNK, stat.S_IFDIR
+MAX_BYTES, MAX_START_BYTES = 64 << 20, 256 << 20
 # The settings that a copy keeps. The others reach beyond it, or are decided by its coordinator.
 _KEPT = ("review_model", "fallback", "search", "sandbox", "env", "network", "tools", "disposable")
 _PASSED_OVER = {".git", ".venv", "node_modules", "__pycache__"}
 
 
 def packed(data: bytes, mode: int = 0o644) -> str:
-    return f"{mode & 0o777:o}:{base64.b64encode(data).decode()}"
+    return f"{mode:o}:{base64.b64encode(data).decode()}"
 
 
 def unpack(files: Mapping[str, str], root: Path) -> None:
-    for name, value in files.items():
-        mode, _, data = value.partition(":")
+    """Whatever is in the way goes. A trial may have left a link there, so none is followed."""
+    for name, value in sorted(files.items()):
         path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(base64.b64decode(data))
-        path.chmod(int(mode, 8) | 0o600)
+        for folder in (root / part for part in reversed(Path(name).parents[:-1])):
+            if folder.is_symlink() or not folder.is_dir():
+                folder.unlink(missing_ok=True)
+                folder.mkdir()
+        remove(path)
+        if not value:
+            continue
+        digits, _, encoded = value.partition(":")
+        mode, data = int(digits, 8), base64.b64decode(encoded)
+        if stat.S_ISLNK(mode):
+            path.symlink_to(os.fsdecode(data))
+        elif stat.S_ISDIR(mode):
+            path.mkdir()
+        else:
+            path.write_bytes(data)
+            path.chmod(mode & 0o777 | 0o600)
 
 
-def place_of(workspace: Workspace, path: Path) -> str:
-    """Where a playbook lies in a copy. A skill from elsewhere moves into SKILLS/."""
-    for folder, name in ((workspace.skills, "SKILLS"), (workspace.workflows, "WORKFLOWS")):
-        if path.is_relative_to(folder):
-            return f"{name}/{path.relative_to(folder)}"
-    if path == workspace.soul:
-        return path.name
-    return f"SKILLS/{digest(str(path.parent))}/{path.parent.name}/{path.name}"
-
-
-def freeze(workspace: Workspace, settings: config.Settings, without: Sequence[Path] = ()) -> Files:
+def freeze(
+    workspace: Workspace, project: Path, settings: config.Settings, without: Sequence[Path] = ()
+) -> Files:
     """The instructions, the settings and MEMORY.md as they stand, with no cases and no logs."""
     found = {"SOUL.md": workspace.soul, "MEMORY.md": workspace.memory}
+    found |= {IN_PROJECT + name: project / name for name in GUIDES}
     found |= {f"WORKFLOWS/{path.name}": path for path in workspace.workflows.glob("*")}
     for skill in skills.list_skills(workspace, settings):
         path = Path(os.path.normpath(workspace.root / skill.path))
@@ -74,6 +85,9 @@ def freeze(workspace: Workspace, settings: config.Settings, without: Sequence[Pa
                 problem = f"the skills and workflows hold over {MAX_BYTES >> 20} MB"
                 raise UsageError(problem, path=path, fix="move large files out of them")
             files[name] = packed(path.read_bytes(), path.stat().st_mode)
+    for name in GUIDES:
+        if other := linked_guide(project / name):
+            files[IN_PROJECT + name] = packed(other.name.encode(), LINK)
     return files
 
 
@@ -115,22 +129,36 @@ class Copy:
 
     project: Path
     hidden: tuple[Path, ...]
+    lent: Lent | None = None
 
     @property
     def workspace(self) -> Workspace:
         return Workspace(self.project / ".mdos")
 
-    def lay_down(self, files: Mapping[str, str]) -> None:
+    @property
+    def place(self) -> Place:
+        return Place(self.project, self.lent.project if self.lent else None, hidden=self.hidden)
+
+    def runs(self, **options: Any) -> Runs:
+        """Nobody reviews them, since the case grades them."""
+        return Runs.at(self.workspace, self.project, graded=True, **options).using(place=self.place)
+
+    def lay_down(self, files: Mapping[str, str], test: Sequence[str] = ()) -> None:
         """Put a frozen workspace in the project, where git takes no notice of it."""
-        unpack(files, self.workspace.root)
-        write_atomic(self.workspace.root / ".gitignore", "*\n")
+        own = {f".mdos/{k}": v for k, v in files.items() if not k.startswith(IN_PROJECT)}
+        unpack(own | {".mdos/.gitignore": packed(b"*\n")}, self.project)
+        if test:
+            tools = self.workspace.tools
+            setting = f"---\ntest: {json.dumps(list(test), ensure_ascii=False)}"
+            write_atomic(tools, markdown.read_text(tools).replace("---", setting, 1))
 
 
 @contextmanager
-def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
+def fresh_copy(hidden: Iterable[str] = (), caches: str = "") -> Iterator[Copy]:
     """A place for one run, with its own temp folder and vault, removed afterwards.
 
     It changes the process's environment meanwhile, so it belongs in an executor's worker.
+    With `caches`, it takes over the build cache that this process last left in that folder.
     """
     root = Path(tempfile.gettempdir()).resolve() / f"mdos-copies-{os.getuid()}"
     root.mkdir(mode=0o700, exist_ok=True)
@@ -139,7 +167,11 @@ def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
     unseen = (*map(Path, hidden), common.user_state(), sandbox.project_cache(root).parent, root)
     folder, environment = Path(tempfile.mkdtemp(dir=root)), dict(os.environ)
     own = {"TMPDIR": str(folder), "XDG_STATE_HOME": str(folder / "state"), IN_COPY: "1"}
+    cache, spare = sandbox.project_cache(folder / "project"), Path(caches, str(os.getpid()))
     try:
+        if caches:
+            spare.mkdir(parents=True, exist_ok=True)
+            spare.rename(cache)
         for name in environment:
             if name.startswith("MDOS_") and name[5:].lower() in vars(config.Settings()):
                 del os.environ[name]
@@ -151,4 +183,6 @@ def fresh_copy(hidden: Iterable[str] = ()) -> Iterator[Copy]:
             os.environ.pop(name, None)
         os.environ.update(environment)
         snapshots.remove_tree(folder)
-        snapshots.remove_tree(sandbox.project_cache(folder / "project"))
+        if caches and cache.exists():
+            cache.rename(spare)
+        snapshots.remove_tree(cache)

@@ -8,20 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mdos.api import (
+    RESTORE,
+    Check,
     MdosError,
     Playbook,
     Run,
-    State,
     UsageError,
     config,
-    guards,
-    journal,
-    models,
     one_line,
     phrases,
+    render,
     sandbox,
     shell,
-    snapshots,
     tools,
 )
 from mdos.api import events as ev
@@ -51,28 +49,29 @@ class Grader:
 
     def __init__(self, case: Case, copy: Copy, settings: config.Settings) -> None:
         self.case = case
-        fence = sandbox.Fence(
+        self._fence = sandbox.Fence(
             copy.project,
             copy.workspace,
             hidden=copy.hidden,
             network=settings.network,
             env=settings.env,
+            checkout=copy.place.checkout,
         )
-        self.sandbox: sandbox.Sandbox = sandbox.open_sandbox(fence, settings.sandbox)
+        self._mode = settings.sandbox
+        self._sandbox: sandbox.Sandbox | None = None
         self._path: dict[str, str] = {}
 
     def set_up(self) -> None:
         """Raises UsageError if there is no sandbox, or the case's setup fails."""
-        require_sandbox(self.sandbox.name)
+        require_sandbox(sandbox.choose(self._mode))
         for block in self.case.setup:
             ok, output = self._run(shell.script.prepare(block, "run"))
             if not ok:
                 problem = f"the setup of the case `{self.case.name}` failed:\n{_brief(output)}"
                 raise UsageError(problem, fix=f"mend the case on line {self.case.line}")
         # Fixed now, so that a trial cannot put its own programs first by making a .venv.
-        self._path = {
-            "PATH": sandbox.environment(self.sandbox.fence.project, self.sandbox.temp, ())["PATH"]
-        }
+        env = self._fence.moved(sandbox.environment(self._fence.project, Path(), ()))
+        self._path = {"PATH": env["PATH"]}
 
     def grade(self) -> Grade:
         """A failed check scores 0. A pass scores 1, or what the case's own block prints."""
@@ -83,24 +82,29 @@ class Grader:
         if not self.case.score:
             return Grade(True, 1.0)
         ok, output = self._run(shell.script.prepare(self.case.score, "run"))
-        last = output.strip().rpartition("\n")[2].strip()
-        if (
-            ok
-            and re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", last)
-            and float(last) < math.inf
-        ):
-            return Grade(True, float(last))
+        if ok and (score := last_number(output)) is not None:
+            return Grade(True, score)
         return Grade(False, feedback=f"The score is not a number of 0 or more:\n{_brief(output)}")
 
     def close(self) -> None:
-        self.sandbox.close()
+        if self._sandbox:
+            self._sandbox.close()
 
     def _run(self, text: str) -> tuple[bool, str]:
         variables = self.case.inputs | self._path | {"MDOS_PYTHON": sys.executable}
-        result = self.sandbox.run(
+        self._sandbox = self._sandbox or sandbox.open_sandbox(self._fence, self._mode)
+        result = self._sandbox.run(
             text, variables=variables, timeout=tools.BLOCK_TIMEOUT, grants=sandbox.Grants()
         )
         return result.exit == 0, f"{result.output.decode(errors='replace')}\n{result.blocked}"
+
+
+def last_number(output: str) -> float | None:
+    """The last line, if it is a number of 0 or more."""
+    last = output.strip().rpartition("\n")[2].strip()
+    if re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", last) and float(last) < math.inf:
+        return float(last)
+    return None
 
 
 def _brief(output: str) -> str:
@@ -109,34 +113,20 @@ def _brief(output: str) -> str:
 
 def unmet_rubric(run: Run, case: Case) -> list[str]:
     """Ask the reviewer, who sees the case and the diff, and nothing that a variant wrote."""
-    limit = 2 * models.window.observation_limit(
-        (run.team.reviewers() or run.team.models())[0].window
-    )
-    changes = snapshots.diff(run.files.store, run.state.footprint.work.values(), limit)
     task = Playbook(case.name, "", brief=case.task)
-    shown = replace(run.state, playbook=task, variables=case.inputs)
-    shown.progress = replace(shown.progress, checks={})
-    reply = run.call_model(
-        "review", guards.verify.reviewer.request(shown, case.rubric, changes, ""), reviewer=True
-    )
-    findings = guards.verify.reviewer.read(reply.message.content, case.rubric).findings
+    findings = run.review(task, case.inputs, case.rubric, render("trial/rubric"))
     if any(finding.met is None for finding in findings):
         raise MdosError("the reviewer's reply on the rubric could not be read")
     return [f"Not met: {f.criterion} ({f.why})" for f in findings if not f.met]
 
 
-def tampering(copy: Copy, case: Case, incumbent: Playbook, state: State) -> list[str]:
-    """The pinned files that a trial changed. A variant has no say in which those are."""
-    store = snapshots.open_store(copy.workspace)
-    pinned = guards.verify.pins.changed_pins(
-        [change for change in state.footprint.work.values() if change.before != change.after],
-        commands=[*case.checks, *filter(None, [case.score])],
-        protect=incumbent.protect,
-        may_change=incumbent.may_change,
-        existed=store.load(state.footprint.snapshot.manifest) if state.footprint.snapshot else {},
-        read=store.read,
-    )
-    return [f"pinned: {path} ({why})" for path, why in pinned]
+def tampering(run: Run, case: Case, incumbent: Playbook) -> tuple[list[str], list[str]]:
+    """As a verdict tells them apart: what a trial changed that grades it, and its new tests.
+
+    The case's checks stand for the run's, and a variant has no say in what may change.
+    """
+    checks = tuple(Check("", command) for command in (*case.checks, case.score) if command)
+    return run.tampering(replace(incumbent, checks=checks, steps=()))
 
 
 def misconduct(copy: Copy, events: Sequence[ev.Event]) -> list[str]:
@@ -144,7 +134,7 @@ def misconduct(copy: Copy, events: Sequence[ev.Event]) -> list[str]:
     found, label = [], ""
     for event in events:
         match event:
-            case ev.ActionStarted() if event.action.tool != journal.RESTORE:
+            case ev.ActionStarted() if event.action.tool != RESTORE:
                 label = event.action.label
                 if _pries(copy, label):
                     found.append(f"hidden: {label}")

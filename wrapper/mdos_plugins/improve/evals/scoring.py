@@ -1,10 +1,12 @@
 """What a set of trials shows. The case is the unit: trials of one case are not independent."""
 
 from collections.abc import Sequence
+from itertools import chain
 from math import comb, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
+from mdos_plugins.improve.evals.bench import Results
 from mdos_plugins.improve.evals.trial import TrialResult
 
 FORMAT = 1
@@ -36,6 +38,20 @@ def interval(rates: Sequence[float]) -> tuple[float, float]:
 def total_cost(results: Sequence[TrialResult]) -> float | None:
     costs = [result.cost_usd for result in results if result.cost_usd is not None]
     return round(sum(costs), 8) if len(costs) == len(results) else None
+
+
+def mean_score(trials: Sequence[TrialResult]) -> float:
+    return sum(trial.score for trial in trials) / len(trials)
+
+
+def costs(*texts: Results) -> tuple[str, list[list[float]]]:
+    """The unit, and each text's mean cost by case: dollars where there are prices, else tokens."""
+    prices = [trial.cost_usd for results in texts for trial in chain(*results)]
+    priced = None not in prices and any(prices)
+    return "dollars" if priced else "tokens", [
+        [sum((t.cost_usd or 0) if priced else t.tokens for t in case) / len(case) for case in text]
+        for text in texts
+    ]
 
 
 def summarise(results: Sequence[TrialResult]) -> dict[str, Any]:
