@@ -57,7 +57,7 @@ def test_diffs_come_from_the_snapshot_until_it_is_pruned(box, page):
     assert "Binary, 3 bytes" in text and "+(a link to notes.txt)" in text
     assert "edited afterwards" not in text
     shutil.rmtree(user_state())
-    assert "notes.txt modified Its snapshot was pruned" in words(page())
+    assert "notes.txt modified Its snapshot was pruned. " in words(page())
 
 
 def test_no_secret_and_no_env_file_is_shown(box, page, monkeypatch):

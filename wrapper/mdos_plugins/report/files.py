@@ -97,10 +97,7 @@ class RunFiles:
             if not snapshots.content_of(entry):
                 texts.append(f"(a link to {entry[2:]})" if entry else "")
             elif (data := self._store.read(entry)) is None:
-                pruned = (
-                    f"Its snapshot was pruned: they are kept for {snapshots.prune.KEEP_DAYS} days."
-                )
-                return Diff(note="Its snapshot was not imported." if imported else pruned)
+                return Diff(note=f"Its snapshot was {'not imported' if imported else 'pruned'}.")
             elif b"\0" in data:
                 return Diff(note=f"Binary, {snapshots.size_of(entries[1] or entry):,} bytes.")
             else:
