@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import mdos
-from support.box import wait_until
+from support.box import steps, wait_until
 from support.model_server import review
 
 TASK = "Write hello in a.txt.\n## Done when\n- `grep -qx hello a.txt`\n"
@@ -34,6 +34,12 @@ def test_its_words_and_exit_code_claim_nothing_and_it_hears_what_failed(box, wor
     assert "step 1 done" not in second
     assert json.loads(box.read("STATE/TASK_STATE.json"))["worker"] == command
     assert box.json("undo")["exit"] == 0 and not box.has("a.txt")
+
+
+def test_it_is_told_what_intake_printed(box, worker):
+    box.write("WORKFLOWS/intake.md", steps("echo On call: Ada"))
+    assert box.run(TASK, "--worker", worker(HELLO))["status"] == "achieved"
+    assert "On call: Ada" in worker.briefs()[0]
 
 
 def test_the_setting_names_it_and_a_task_cannot(box, worker):

@@ -151,7 +151,7 @@ def _message(run: Run, brief: Brief, news: str) -> str:
         "\n".join(claim.summary for claim in run.state.progress.claims).strip(), 4000
     )
     parts = [render("worker/opening"), brief.instructions(), brief.task()]
-    parts += [as_data("memory", memory) if memory else "", brief.tests()]
+    parts += [as_data("memory", memory) if memory else "", brief.intake(), brief.tests()]
     if earlier:
         parts.append(render("worker/earlier", words=as_data("words", earlier)))
     parts += [brief.inputs(), brief.step(), news, *brief.messages(every=True)]
