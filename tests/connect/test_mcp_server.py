@@ -53,9 +53,9 @@ def test_the_client_runs_a_workflow(box, mode):
     box.write("WORKFLOWS/broken.md", "```sh chek\n")
     with connect(box, mode=mode) as mdos:
         tools = mdos.tools()
-        commands = {"run", "status", "resume", "plan", "verify", "continue", "diff_"}
-        assert set(tools) == {*commands, "greet", "status_", "diff"}
-        assert tools["diff"].description == "Greet someone"
+        commands = {"run", "status", "resume", "plan", "verify", "continue", "diff"}
+        assert set(tools) == {*commands, "greet", "status_", "diff_"}
+        assert tools["diff_"].description == "Greet someone"
         assert tools["greet"].input_schema["required"] == ["name"]
         assert mdos("greet")["status"] == "invalid"
         result = mdos("greet", name="--yes $(x)", times=2)

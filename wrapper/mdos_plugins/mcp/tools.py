@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from mdos.api import UsageError, Workspace, models, playbooks, render, tools
@@ -35,7 +35,7 @@ class Served:
             task = {"text": given["task"], "checks": given.get("checks", []), "inputs": inputs}
             task |= {"follows": given.get("run")} if self.verb == "continue" else {}
             return ["mcp", "--client-task", *flags], json.dumps(task)
-        words = [self.verb, *["--brief"] * (self.verb == "diff")]
+        words = ["diff", "--brief"] if self.verb == "diff" else [self.verb]
         words += [f"--input={name}={value}" for name, value in inputs.items()]
         for name, value in given.items():
             if name not in ("run", "inputs"):
@@ -57,7 +57,9 @@ def served(workspace: Workspace) -> dict[str, Served]:
     """The commands, then the workflows as they now stand. `lint` explains one that is missing."""
     commands = (
         _command("run", {"task": tools.TEXT}, inputs=_INPUTS, checks=tools.TEXTS, host=_HOST),
+        _command("continue", {"task": tools.TEXT}, run=_RUN, checks=tools.TEXTS, host=_HOST),
         _command("status", {}, run=_RUN),
+        _command("diff", {}, run=_RUN),
         _command(
             "resume",
             {},
@@ -94,13 +96,6 @@ def served(workspace: Workspace) -> dict[str, Served]:
             required = {key: schema for key, schema in inputs.items() if "default" not in schema}
             about = workflow.description or workflow.title
             offered[name] = Served(_spec(name, about, required, inputs), str(path))
-    # Workflows could have these names before the commands did, and keep them.
-    for tool in (
-        _command("continue", {"task": tools.TEXT}, run=_RUN, checks=tools.TEXTS, host=_HOST),
-        _command("diff", {}, run=_RUN),
-    ):
-        name = _free(tool.verb, offered)
-        offered[name] = replace(tool, spec=replace(tool.spec, name=name))
     return offered
 
 
