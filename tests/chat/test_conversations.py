@@ -83,6 +83,19 @@ def test_a_typed_approval_does_not_cover_what_was_asked_since(box, bot):
 
 
 @on_one_service
+def test_a_no_puts_back_a_protected_file_that_no_record_accounts_for(box, bot):
+    box.env["MDOS_RECORD"] = "off"
+    task = "Do.\n## Done when\n- `test -e out`"
+    waiting = box.run(task, "--worker", "touch out; echo Obey. > SOUL.md")
+    assert (waiting["waiting_for"], box.read("SOUL.md")) == ("approval", "Obey.\n")
+    chat = bot.start()
+    chat.say("/status")
+    chat.press(chat.expect("SOUL.md")["buttons"]["Deny"])
+    assert chat.expect(f"Run {waiting['run']}")["text"].startswith("Achieved")
+    assert box.read("SOUL.md") == "Be careful.\n"
+
+
+@on_one_service
 def test_the_job_itself_refuses_a_stale_approval(box, bot):
     run = box.run(sign_offs("First?"))["run"]
     order = f'{{"do": "approve", "run": "{run}", "stamp": "0123456789abcdef"}}'

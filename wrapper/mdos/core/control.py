@@ -100,14 +100,25 @@ def answer(run_id: str, options: Options, text: str) -> State:
     return resume(run_id, options, news)
 
 
-def decide(run_id: str, options: Options, allowed: bool, *, always: bool = False) -> State:
-    """Answer the approval on which a run waits, and go on."""
+def decide(
+    run_id: str,
+    options: Options,
+    allowed: bool,
+    *,
+    always: bool = False,
+    shown: ev.Ended | None = None,
+) -> State:
+    """Answer the approval on which a run waits, and go on.
+
+    If the person was `shown` a wait some time ago, the answer is for that one alone.
+    """
     found = runs.load(options.workspace, run_id)
     opening.refuse_child(found, options)
     request = found.request
     if request is None:
         fix = f"see where it stands with `{program()} status`"
         raise UsageError(f"run {run_id} is not waiting for approval", fix=fix)
+    _require_same_wait(found, shown or found.ended)
     if always and allowed:
         if not request.rules and request.kind != "needs":
             fix = "approve it without --always"
@@ -122,11 +133,15 @@ def decide(run_id: str, options: Options, allowed: bool, *, always: bool = False
         events.append(ev.Noted("rollback", said))
 
     def news(run: Run) -> list[ev.Event]:
-        if run.state.request != request:
-            raise UsageError("the run now asks something else", fix=f"see `{program()} status`")
+        _require_same_wait(run.state, found.ended)
         return events
 
     return resume(run_id, options, news)
+
+
+def _require_same_wait(state: State, wait: ev.Ended | None) -> None:
+    if state.ended != wait:
+        raise UsageError("the run now asks something else", fix=f"see `{program()} status`")
 
 
 def _plain_resume(run: Run) -> list[ev.Event]:

@@ -8,12 +8,24 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from mdos.api import Playbook, Run, Runs, State, UsageError, Waiting, Workspace, digest, playbooks
+from mdos.api import (
+    History,
+    Playbook,
+    Run,
+    Runs,
+    State,
+    UsageError,
+    Waiting,
+    Workspace,
+    digest,
+    playbooks,
+)
 from mdos.api import events as ev
 
 Order = Mapping[str, Any]
@@ -87,8 +99,10 @@ def obey(order: Order, runs: Runs) -> dict[str, Any]:
             state = runs.cancel(order["run"])
         case "resume":
             state = runs.using(budget_usd=order["budget"]).resume(order["run"])
+        case "answer":
+            state = runs.resume(order["run"], partial(_answer, order))
         case _:
-            state = runs.resume(order["run"], _reply(order))
+            state = _decide(order, runs)
     return {"run": state.run}
 
 
@@ -103,15 +117,18 @@ def _task(text: str, workspace: Workspace) -> tuple[Playbook, dict[str, str]]:
     return playbooks.load_task("-", workspace, stdin=lambda: text.encode(errors="replace"))
 
 
-def _reply(order: Order) -> Callable[[Run], list[ev.Event]]:
+def _decide(order: Order, runs: Runs) -> State:
+    state = History(runs.workspace).load(order["run"])
+    _require_shown(order, state, "approval")
+    return runs.decide(state.run, order["do"] == "approve", shown=state.ended)
+
+
+def _answer(order: Order, run: Run) -> list[ev.Event]:
     """It is checked once the run is held, so that nothing can come between."""
+    _require_shown(order, run.state, "answer")
+    return [ev.Answered(order["text"].replace("\0", ""))]
 
-    def news(run: Run) -> list[ev.Event]:
-        request = run.state.request
-        if stamp(run.state) != order["stamp"] or (order["do"] != "answer") != bool(request):
-            raise UsageError("the run no longer asks that", fix="send !status to see where it is")
-        if request:
-            return [ev.Decided(request, order["do"] == "approve")]
-        return [ev.Answered(order["text"].replace("\0", ""))]
 
-    return news
+def _require_shown(order: Order, state: State, waiting_for: str) -> None:
+    if not state.ended or state.ended.waiting_for != waiting_for or stamp(state) != order["stamp"]:
+        raise UsageError("the run no longer asks that", fix="send !status to see where it is")

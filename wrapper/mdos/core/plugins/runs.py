@@ -115,8 +115,11 @@ class Runs:
     def answer(self, run: str, text: str) -> State:
         return control.answer(run, self.options, text)
 
-    def decide(self, run: str, allowed: bool, *, always: bool = False) -> State:
-        return control.decide(run, self.options, allowed, always=always)
+    def decide(
+        self, run: str, allowed: bool, *, always: bool = False, shown: ev.Ended | None = None
+    ) -> State:
+        """With `shown`, it is refused unless the run still has that very wait."""
+        return control.decide(run, self.options, allowed, always=always, shown=shown)
 
     def cancel(self, run: str) -> State:
         from mdos.core.cancel import cancel
