@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from mdos.core import opening
-from mdos.core.journal import VERDICTS, Journal, SavedJournal, State, listed, runs
+from mdos.core.journal import Journal, SavedJournal, State, listed, runs
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.core.persist import Views
@@ -29,7 +29,7 @@ def cancel(run_id: str, options: Options) -> State:
         with locked(folder):
             pass
     with opening.old_run(runs.load(workspace, run_id), options) as run:
-        if run.state.status in VERDICTS:
+        if run.state.has_verdict:
             raise UsageError(f"run {run_id} has already ended, {run.state.status}")
         if run.state.footprint.open_action:
             run.gate.recover()
@@ -46,7 +46,7 @@ def _end(workspace: Workspace, journal: Journal, message: str) -> None:
 def end_parts(workspace: Workspace, journal: Journal, message: str) -> None:
     """A run's unfinished parts end with it, as only their parent could go on with them."""
     for part in journal.state.parts():
-        if part.run and runs.load(workspace, part.run).status not in VERDICTS:
+        if part.run and not runs.load(workspace, part.run).has_verdict:
             with (
                 locked(workspace.logs / part.run),
                 closing(SavedJournal(workspace, part.run)) as own,

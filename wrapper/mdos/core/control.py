@@ -11,7 +11,7 @@ from mdos.core.agents.choose import agent_of
 from mdos.core.journal import Playbook, State, driving, fold, runs
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
-from mdos.core.place import PlaceKind
+from mdos.core.place import place_kind
 from mdos.core.plugins.loading import plugins
 from mdos.core.run import Run
 from mdos.core.team import Team
@@ -52,8 +52,7 @@ def _start(first: list[ev.Event], team: Team, place: str, earlier: State | None)
     options, started = team.options, fold(first).started
     intake.require_models(started.task, team)
     if name := place or (earlier.placed.kind if earlier and earlier.placed else ""):
-        kind: PlaceKind = plugins().require("place", name).load()
-        asked = bool(place)
+        kind, asked = place_kind(name), bool(place)
         first += kind.choose(options.for_plugin(), started.run, started.task, earlier, asked=asked)
     if person.speaks(options):
         first.append(person.ONLY_PERSON.set(True))

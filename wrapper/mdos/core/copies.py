@@ -13,7 +13,6 @@ from mdos.core.run import Run, assemble
 from mdos.core.team import Team
 from mdos.system.common import MdosError
 from mdos.system.common.paths import repository_of
-from mdos.system.models import Model
 from mdos.system.sandbox import choose, project_cache
 from mdos.system.snapshots import Copy, open_store, remove_tree
 from mdos.system.tools import Tool
@@ -65,7 +64,6 @@ def rehearsal(
     events: Sequence[ev.Event],
     *,
     light: bool = False,
-    stand_in: Model | None = None,
 ) -> Iterator[Run]:
     """A run in a scratch copy. `events` begin its journal."""
     logs, journal = options.workspace.logs, Journal(list(events))
@@ -74,8 +72,7 @@ def rehearsal(
         if logs.is_relative_to(copy.original):  # A check may read what the run fetched.
             copy.borrow(str((logs / journal.state.run).relative_to(copy.original)))
         options = replace(options, place=replace(options.place, root=copy.root, copy=copy))
-        team = Team(options, settings, stand_in.name if stand_in else "", stand_in=stand_in)
-        with assemble(options, team, journal) as run:
+        with assemble(options, Team(options, settings), journal) as run:
             run.gate.recover()
             yield run
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mdos.core import person
-from mdos.core.journal import VERDICTS, Store, runs, spare_path
+from mdos.core.journal import Store, runs, spare_path
 from mdos.core.journal import events as ev
 from mdos.system.common import UsageError, Workspace, write_atomic
 from mdos.system.prompts import render
@@ -24,7 +24,7 @@ def _folder(workspace: Workspace, run_id: str) -> Path:
 
 def tell(workspace: Workspace, run_id: str, text: str) -> None:
     state = runs.load(workspace, run_id)
-    if state.status in VERDICTS:
+    if state.has_verdict:
         raise UsageError(f"run {run_id} has ended, {state.status}", fix="start a new run")
     if not text.strip():
         raise UsageError("the message is empty")

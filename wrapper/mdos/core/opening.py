@@ -11,7 +11,7 @@ from mdos.core.journal import OUTSIDE, Journal, Playbook, SavedJournal, State, f
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.core.persist import Views
-from mdos.core.place import PlaceKind
+from mdos.core.place import place_kind
 from mdos.core.plugins.loading import plugins
 from mdos.core.run import Run, assemble
 from mdos.core.team import Team, choose_team
@@ -85,7 +85,8 @@ def unsaved_run(task: Playbook, team: Team, name: str = "") -> Iterator[Run]:
 def at_work(options: Options, state: State) -> Iterator[Options]:
     """Hold the run's place, and give the options for working there."""
     with ExitStack() as stack:
-        if kind := _place_kind(state):
+        if state.placed:
+            kind = place_kind(state.placed.kind)
             place = stack.enter_context(kind.enter(options.for_plugin(), state))
             options = replace(options, place=place)
         stack.enter_context(holding(options))
@@ -116,13 +117,6 @@ def _wait_for_project(options: Options) -> None:
     options.watcher.say(f"Another run is working in {options.project}. Waiting for it to finish.")
 
 
-def _place_kind(state: State) -> PlaceKind | None:
-    if not state.placed:
-        return None
-    kind: PlaceKind = plugins().require("place", state.placed.kind).load()
-    return kind
-
-
 @contextmanager
 def _saved(
     options: Options, team: Team, run_id: str, first: Sequence[ev.Event] = ()
@@ -143,5 +137,5 @@ def _saved(
             for listener in listeners:
                 listener(event, journal.state)
         yield run
-        if kind := _place_kind(run.state):
-            kind.leave(run.for_plugin())
+        if run.state.placed:
+            place_kind(run.state.placed.kind).leave(run.for_plugin())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from mdos.core.journal import Playbook, State
 from mdos.core.journal import events as ev
+from mdos.core.plugins.loading import plugins
 from mdos.guards.effects import Protected
 from mdos.system.common import Workspace
 from mdos.system.sandbox import Fence, secret_paths
@@ -71,3 +72,8 @@ class PlaceKind(Protocol):
 
     def leave(self, run: "PluginRun") -> None:
         """Called when a process has finished with the run."""
+
+
+def place_kind(name: str) -> PlaceKind:
+    kind: PlaceKind = plugins().require("place", name).load()
+    return kind

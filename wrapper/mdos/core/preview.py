@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mdos.core import execute, intake, opening
-from mdos.core.journal import AFTER, Block, Journal, Playbook, State, Step
+from mdos.core.journal import AFTER, OPERATION, Block, Journal, Playbook, State, Step
 from mdos.core.options import Options
 from mdos.core.run import Run, assemble
 from mdos.system.common.phrases import one_line
@@ -65,7 +65,7 @@ def _step(run: Run, step: Step, section: str) -> PlannedStep:
         by="script" if step.scripted else "model",
         after=section == AFTER,
         conditional=bool(step.of("when")),
-        commands=[block.text.strip() for block in step.of("run") + step.of("agent")],
+        commands=[block.text.strip() for block in step.of("run") + step.of(OPERATION)],
         asks=[question for block in own for question in _asks(run, block)],
         section=section,
         line=step.line,
@@ -78,7 +78,7 @@ def _step(run: Run, step: Step, section: str) -> PlannedStep:
 def _asks(run: Run, block: Block) -> list[str]:
     if block.kind == "confirm":
         return [f"a sign-off: {one_line(execute.with_values(block.text, run.state.variables))}"]
-    if block.kind == "agent":
+    if block.kind == OPERATION:
         return []
     ruling, approval = run.gate.preview(execute.action_for("preview", block))
     if ruling.decision == "deny":

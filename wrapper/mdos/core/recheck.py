@@ -1,7 +1,7 @@
 """`verify`: an old run's Done-when checks, run again on the project as it is now."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from mdos.core import journal, observe, opening
 from mdos.core.journal import Waiting, runs
@@ -23,7 +23,7 @@ def reopened(run_id: str, options: Options) -> Iterator[Run]:
     options = options.at(runs.project_of(options.workspace, copy.state))
     with opening.at_work(options, copy.state) as options:
         team = opening.configure(options, state=copy.state)
-        with assemble(options, team, copy) as run:
+        with closing(team), assemble(options, team, copy) as run:
             run.project.look()
             yield run
 

@@ -29,7 +29,7 @@ class Team:
     mdos's own `model` converses with it. A `worker` is a plug-in's agent that mdos starts, and the
     model then only reviews. An agent that is outside has called mdos, and works between commands.
 
-    A `stand_in` answers in place of every model.
+    A `stand_in` is another run's open model, which this run uses as its own.
     """
 
     def __init__(
@@ -112,12 +112,10 @@ class Team:
     def reviewers(self) -> list[Model]:
         """Those that review before the run's own model does."""
         name = self.settings.review_model
-        return [self._open(name)] if name and not self._stand_in else []
+        return [self._open(name)] if name else []
 
     def escalate(self, name: str) -> None:
         """Give the steps to another. Raises UsageError, and changes nothing, if it can't start."""
-        if self._stand_in:
-            return
         if self.worker and is_client(name):
             Team(self.options, self.settings, worker=name).require()
             self.worker = name
@@ -159,7 +157,7 @@ def _choose_worker(options: Options, settings: Settings, last: ev.Opened) -> str
         name = options.worker
     elif options.model == OUTSIDE:
         name = ""
-    elif last.sandbox:  # The run has been driven before.
+    elif last.was_driven:
         name = last.worker
     else:
         name = "" if plugins().caller() else settings.worker

@@ -10,7 +10,6 @@ from mdos.core import journal, opening
 from mdos.core.cancel import end_parts
 from mdos.core.journal import (
     LEFT_OUT,
-    VERDICTS,
     Change,
     State,
     combined,
@@ -53,10 +52,11 @@ def undo(given: str | None, options: Options) -> Restoration:
     """Undo the run that `given` names, or else the latest that has something to take back."""
     workspace = options.workspace
     run_id = runs.find(workspace, options.project, given) if given else _next_to_undo(options)
-    if runs.load(workspace, run_id).only_judges:
+    state = runs.load(workspace, run_id)
+    if state.only_judges:
         fix = f"use git to take the branch's work back, or name a run from `{program()} runs`"
         raise UsageError(f"run {run_id} only judged a branch, so it has nothing to undo", fix=fix)
-    with opening.old_run(runs.load(workspace, run_id), options) as run:
+    with opening.old_run(state, options) as run:
         _recover(run)
         done, made = _reverse(
             run, made_by(run.journal.events), ev.Undoing, run.state.footprint.undone
@@ -64,7 +64,7 @@ def undo(given: str | None, options: Options) -> Restoration:
         done.uncertain = [path for path in done.restored if path in run.state.footprint.uncertain]
         done.unseen = _not_seen(run)
         events: list[ev.Event] = [ev.Drifted(made)]
-        if run.state.status not in VERDICTS:
+        if not run.state.has_verdict:
             end_parts(workspace, run.journal, _UNDONE)
             events.append(ev.Ended("not-achieved", _UNDONE, cancelled=True))
         run.emit(*events, ev.Undone(tuple(done.restored), done.conflicts, done.saved))
@@ -78,7 +78,7 @@ def redo(given: str | None, options: Options) -> Restoration:
     state = runs.load(workspace, run_id)
     if not (_is_undone(state) or (state.footprint.redone and state.footprint.redone.conflicts)):
         raise UsageError(f"run {run_id} is not undone, so there is nothing to redo")
-    with opening.old_run(runs.load(workspace, run_id), options) as run:
+    with opening.old_run(state, options) as run:
         _recover(run)
         done, made = _reverse(
             run, _undo_changes(run.journal.events), ev.Redoing, run.state.footprint.redone
@@ -88,10 +88,9 @@ def redo(given: str | None, options: Options) -> Restoration:
 
 
 def _recover(run: Run) -> None:
-    if run.state.footprint.snapshot and run.state.status in VERDICTS:
-        run.project.store.load(
-            run.state.footprint.snapshot.manifest
-        )  # It fails if that has been pruned.
+    snapshot = run.state.footprint.snapshot
+    if snapshot and run.state.has_verdict:
+        run.project.store.load(snapshot.manifest)  # It fails if that has been pruned.
     run.gate.recover()
 
 
@@ -152,7 +151,7 @@ def _next_to_undo(options: Options) -> str:
     for state in runs.by_person(workspace, project):
         if _can_be_undone(workspace, state):
             return state.run
-    if latest.status not in VERDICTS or latest.only_judges:
+    if not latest.has_verdict or latest.only_judges:
         return latest.run
     if latest.footprint.undone and latest.footprint.undone.conflicts:
         return latest.run
@@ -165,10 +164,8 @@ def _can_be_undone(workspace: Workspace, state: State) -> bool:
         return True
     if state.footprint.undone or state.only_judges:
         return False
-    if (
-        state.status == "running" or state.footprint.open_action
-    ):  # Its changes are not all known yet.
-        return True
+    if state.status == "running" or state.footprint.open_action:
+        return True  # Its changes are not all known yet.
     changes = combined(made_by(journal.read(workspace, state.run)[0]))
     return any(is_wipe(c) or not (in_git(c.path) or _is_cache_folder(c)) for c in changes)
 

@@ -108,7 +108,7 @@ def enter(runs: Runs, state: State) -> Iterator[Place]:
         finally:
             with suppress(UsageError):  # It may never have had a journal.
                 state = History(runs.workspace).load(state.run)
-            is_over = state.has_verdict or not state.opened.sandbox
+            is_over = state.has_verdict or not state.opened.was_driven
             is_unused = (holder / UNFINISHED).exists()
             if is_unused or (is_over and not _leftovers(state, branched)):
                 _remove(checkout, branched)

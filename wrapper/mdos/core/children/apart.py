@@ -8,7 +8,7 @@ from pathlib import Path
 from mdos.core import journal
 from mdos.core.children import link
 from mdos.core.children.link import Child
-from mdos.core.journal import VERDICTS, State
+from mdos.core.journal import State
 from mdos.core.journal import events as ev
 from mdos.core.options import Options, Watcher
 from mdos.system.common import MdosError, locked, write_atomic
@@ -57,7 +57,7 @@ def work_apart(
             if not ready.exists():
                 _make_copy(options, folder.project, base, run_id)
                 ready.touch()
-            if link.drive(child, run_id, news, there).status in VERDICTS:
+            if link.drive(child, run_id, news, there).has_verdict:
                 ready.unlink()
                 remove_tree(folder.project)
                 remove_tree(project_cache(folder.project))

@@ -37,9 +37,9 @@ class Children:
         """The child as it stands, if it has begun."""
         return Link(self._run, self._key, number).load()
 
-    def is_retried(self, number: int = 0) -> bool:
+    def is_retried(self) -> bool:
         """Whether the run has gone back to the step since the child last worked."""
-        return Link(self._run, self._key, number).is_retried()
+        return Link(self._run, self._key).is_retried()
 
     def in_place(self, child: Child, *, anew: bool = False) -> State:
         """Take a child as far as it goes, in this run's own place and on its meter.

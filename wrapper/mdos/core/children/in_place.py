@@ -10,7 +10,7 @@ from mdos.core import inbox
 from mdos.core.change import own_action
 from mdos.core.children import link
 from mdos.core.children.link import Child, Link
-from mdos.core.journal import OPERATION, WORK_ACTORS, Action, Outcome, Part, State, listed
+from mdos.core.journal import OPERATION, Action, Outcome, Part, State, listed
 from mdos.core.journal import events as ev
 from mdos.core.options import Parent
 
@@ -86,7 +86,7 @@ class Mirror:
             # An action left open by an earlier stretch is skipped: the parent found its changes.
             case ev.ActionFinished() if action := self._action:
                 self._action = None
-                if action.actor in WORK_ACTORS or event.outcome.changes:
+                if action.is_work or event.outcome.changes:
                     key = f"{self.key}#{len(self.run.journal.events)}"
                     copy = Action(key, action.actor, OPERATION, {"path": action.label})
                     return [ev.ActionStarted(copy), event, self._open]

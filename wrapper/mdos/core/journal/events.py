@@ -62,6 +62,11 @@ class Opened(Event):
     worker: str = ""
     effort: str = ""
 
+    @property
+    def was_driven(self) -> bool:
+        """False for a run that has only been recorded, since no process has given it a sandbox."""
+        return bool(self.sandbox)
+
 
 @dataclass(frozen=True)
 class Continued(Event):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from mdos.core.journal import events as ev
-from mdos.core.journal.actions import WORK_ACTORS, Action, Change, Outcome
+from mdos.core.journal.actions import Action, Change, Outcome
 from mdos.core.journal.entries import LEFT_OUT, accumulate, in_git
 
 
@@ -60,7 +60,7 @@ class Footprint:
         self.open_action, self.last_action = None, (action, outcome)
         self.uncertain.update(outcome.uncertain)
         changes = [change for change in outcome.changes if not in_git(change.path)]
-        if action.actor in WORK_ACTORS:
+        if action.is_work:
             self._count_as_work(action, outcome, changes)
         elif not event.void:
             made = [c for c in changes if LEFT_OUT not in (c.before, c.after)]

@@ -8,7 +8,6 @@ from mdos.core.journal.actions import (
     AFTER_WORK,
     RESTORE,
     REWIND,
-    WORK_ACTORS,
     Action,
     Approval,
     Outcome,
@@ -142,7 +141,7 @@ class Progress:
             self.ran.add(self.cursor)
         if action.actor == "script":
             self._finish_block(action, event)
-        elif action.actor in WORK_ACTORS:
+        elif action.is_work:
             changes = (change for change in outcome.changes if not in_git(change.path))
             self.plan_fixed |= any(LEFT_OUT not in (c.before, c.after) for c in changes)
 
@@ -225,5 +224,5 @@ def _to_run_again(checked: ev.Checked) -> ev.Checked:
 def did_work(action: Action, event: ev.ActionFinished) -> bool:
     """Whether a step's own action ran, if only in part. One that was refused did not."""
     refused = event.outcome.exit is None and not event.cut
-    own = action.actor in WORK_ACTORS and action.key not in (REWIND, RESTORE)
+    own = action.is_work and action.key not in (REWIND, RESTORE)
     return own and not (refused or event.void)

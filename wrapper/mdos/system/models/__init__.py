@@ -15,7 +15,6 @@ from mdos.system.models.prices import (
 )
 from mdos.system.models.protocol import (
     MAX_OUTPUT_TOKENS,
-    Attempt,
     Model,
     ProviderError,
     Reasoner,
@@ -34,7 +33,6 @@ else:
 
 __all__ = [
     "MAX_OUTPUT_TOKENS",
-    "Attempt",
     "Call",
     "Failover",
     "Message",

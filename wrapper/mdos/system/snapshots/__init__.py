@@ -20,7 +20,7 @@ from mdos.system.snapshots.copies import Copy, editable_paths, holds_dependencie
 from mdos.system.snapshots.diff import diff, name_changes, text_diff
 from mdos.system.snapshots.past import applied, changes_in, open_store
 from mdos.system.snapshots.restore import RESTORING, Restored, restore
-from mdos.system.snapshots.store import LIMIT, LINKED, MAX_TEXT_BYTES, Store, is_copied
+from mdos.system.snapshots.store import LINKED, MAX_TEXT_BYTES, Store, is_copied
 from mdos.system.snapshots.tracker import LEFT_OUT_MARKERS, LEFT_OUT_NAMES, Tracker, differences
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ __all__ = [
     "LEFT_OUT",
     "LEFT_OUT_MARKERS",
     "LEFT_OUT_NAMES",
-    "LIMIT",
     "LINKED",
     "MAX_TEXT_BYTES",
     "RESTORING",
