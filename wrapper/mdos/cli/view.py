@@ -138,7 +138,9 @@ def _steps(state: State) -> list[str]:
         title = f"{index + 1}. {one_line(step.title)} {dim(f'({status})')}"
         lines.append(f"{mark(status, sys.stdout)} {title}")
     return (
-        first(lines, 12) if len(state.steps) > 1 and state.cursor < state.playbook.ordinary else []
+        first(lines, 12)
+        if len(state.steps) > 1 and state.cursor < state.playbook.wind_up_index
+        else []
     )
 
 

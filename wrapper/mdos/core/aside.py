@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from mdos.core.journal import Action, Aside, Block, Outcome, Playbook, Step
-from mdos.core.retries import arguments, persevere
+from mdos.core.retries import arguments, with_retries
 from mdos.core.run import Run
 from mdos.system.common import digest
 from mdos.system.common.phrases import excerpt, one_line
@@ -95,7 +95,7 @@ class _Scripts:
         cut = self.run.state.this_try.cut.get(action.key)
         if cut and (cut.changes or block.needs):
             return replace(cut, blocked="it was cut short, and is not done twice")
-        outcome = persevere(self.run, action, pace, partial(self.run.gate.perform, action))
+        outcome = with_retries(self.run, action, pace, partial(self.run.gate.perform, action))
         if block.kind == "run":
             self.outcomes.append(outcome)
             self.aside = replace(self.aside, variables=self.aside.variables | outcome.variables)

@@ -33,13 +33,13 @@ def give_up(run: Run, stop: Exhausted) -> None:
 
 def start_afresh(run: Run) -> None:
     """It is safe to kill: until `Restarted` is recorded, a resume does all of this again."""
-    state, team, ladder = run.state, run.team, run.settings.escalate
+    state, team, stronger = run.state, run.team, run.settings.escalate
     failed = len(state.restarts) + 1
     run.gate.end_background()
     wanted, conflicts = to_take_back(run, _undoable(run), "a fresh attempt")
-    if ladder:
+    if stronger:
         try:
-            team.escalate(ladder[min(failed, len(ladder)) - 1])
+            team.escalate(stronger[min(failed, len(stronger)) - 1])
         except UsageError as error:
             run.emit(ev.Noted("warning", f"`escalate` was passed over: {error}"))
     report = put_back(run.project, "model", "a failed attempt", wanted)

@@ -47,7 +47,7 @@ class Consent:
 
     def question(self, action: Action, ruling: Ruling) -> Approval | None:
         """What must be asked before the action runs: one question, however many the reasons."""
-        doubt = self._models_hand(action) if action.needs else ""
+        doubt = self._model_influence(action) if action.needs else ""
         standing = action.needs and not self.sealed and any(map(Path.exists, self._marks(action)))
         new_needs = bool(action.needs and (doubt or not standing))
         asks = ruling.decision == "ask" and not (action.needs and ruling.reach_only)
@@ -92,7 +92,7 @@ class Consent:
         asked = [d.approval for d in decisions if d.allowed and d.approval.key == loss.key]
         return bool(asked) and {file for yes in asked for file in yes.files}.issuperset(loss.files)
 
-    def _models_hand(self, action: Action) -> str:
+    def _model_influence(self, action: Action) -> str:
         """Why a block's standing needs would here serve a model, if they would."""
         state = self.journal.state
         if (aside := action.aside) and aside.chosen:

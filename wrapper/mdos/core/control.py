@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mdos.core import intake, loop, opening, persist, person
 from mdos.core.agents.choose import agent_of
-from mdos.core.journal import Playbook, State, driving, fold, runs
+from mdos.core.journal import Playbook, State, fold, runs
 from mdos.core.journal import events as ev
 from mdos.core.options import Options
 from mdos.core.place import place_kind
@@ -82,7 +82,7 @@ def resume(
             what = "undone" if state.footprint.undone else "cancelled"
             raise UsageError(f"run {run_id} was {what}", fix="start a new run")
         events: list[ev.Event] = [ev.Allowed(options.may_change)] if options.may_change else []
-        events += [*(news or _plain_resume)(run), *_second_chance(state)]
+        events += [*(news or _plain_resume)(run), *_retry_of_failure(state)]
         if state.status == "achieved":
             return state
         if person.ONLY_PERSON.get(state) and not person.speaks(options):
@@ -151,7 +151,7 @@ def _plain_resume(run: Run) -> list[ev.Event]:
     return []
 
 
-def _second_chance(state: State) -> list[ev.Event]:
+def _retry_of_failure(state: State) -> list[ev.Event]:
     """Where a run that failed starts again: at the step that failed, or at the verdict."""
     ended = state.ended
     if not ended or not (state.fell_short or ended.step_failed):
@@ -171,7 +171,7 @@ def _drive(run: Run, news: Sequence[ev.Event] = (), work: loop.Work | None = Non
         news = [*news, ev.Retried(state.cursor, state.this_try.feedback, fresh=True)]
     if not (options.parent or options.scheduled):
         runs.mark_latest(options.workspace, options.place.home, state.run)
-    with driving(run.workspace, state.run):
+    with runs.marked_as_working(run.workspace, state.run):
         run.emit(_opened(run), *news, *persist.where_kept(run))
         ended = loop.drive(run, work)
         try:

@@ -57,7 +57,7 @@ def scratch_copy(
 
 
 @contextmanager
-def rehearsal(
+def run_in_copy(
     options: Options,
     settings: Settings,
     manifest: Manifest,
@@ -78,10 +78,10 @@ def rehearsal(
 
 
 def light_copy(run: Run, manifest: Manifest, *more: ev.Event) -> AbstractContextManager[Run]:
-    """A rehearsal for the run's checks. It has the run's plan and inputs, and then `more`."""
+    """A run in a copy, for the run's checks. It has the run's plan and inputs, and then `more`."""
     state = run.state
     events = [state.started, ev.Planned(state.playbook, "person"), ev.VarsSet(state.variables)]
-    return rehearsal(run.options, run.settings, manifest, [*events, *more], light=True)
+    return run_in_copy(run.options, run.settings, manifest, [*events, *more], light=True)
 
 
 def is_record(run: Run, path: Path) -> bool:

@@ -25,7 +25,7 @@ from mdos.core.journal import (
 )
 from mdos.core.journal import events as ev
 from mdos.core.plugins.loading import plugins
-from mdos.core.retries import arguments, persevere
+from mdos.core.retries import arguments, with_retries
 from mdos.core.run import Run
 from mdos.core.take_back import to_take_back
 from mdos.guards.effects import is_live
@@ -53,7 +53,7 @@ def applies(run: Run, step: Step, prefix: str) -> bool:
     for key, block in keyed(step, prefix):
         if block.kind == "when":
             action = action_for(key, block)
-            outcome = persevere(run, action, block.pace, partial(run.gate.perform, action))
+            outcome = with_retries(run, action, block.pace, partial(run.gate.perform, action))
             if outcome.blocked:
                 raise could_not_run(f"The condition of “{step.title}”", outcome.blocked)
             if not outcome.ok:
@@ -110,7 +110,7 @@ def _run_blocks(run: Run, step: Step, prefix: str) -> Outcome | None:
             _operate(run, key, block)
         elif block.kind == "run":
             action = action_for(key, block)
-            outcome = persevere(run, action, block.pace, partial(_perform, run, action))
+            outcome = with_retries(run, action, block.pace, partial(_perform, run, action))
             if not outcome.ok:
                 return outcome
     return None

@@ -77,7 +77,7 @@ def _do_steps(run: Run) -> ev.Judged:
                 _judge(run)
         except Exhausted as stop:
             attempts.give_up(run, stop)
-    while state.verdict.status == "achieved" and state.cursor < state.playbook.ordinary:
+    while state.verdict.status == "achieved" and state.cursor < state.playbook.wind_up_index:
         advance(run)
     return state.verdict
 

@@ -24,7 +24,7 @@ from mdos.core.journal import (
     content_of,
     decode,
 )
-from mdos.core.retries import arguments, persevere
+from mdos.core.retries import arguments, with_retries
 from mdos.core.run import Run
 from mdos.guards.verify import comparing
 from mdos.guards.verify.rules import SUITE_CLAIM
@@ -62,7 +62,7 @@ def observe(run: Run, key: str, check: Check) -> Observation:
 def observe_until(run: Run, key: str, check: Check) -> Observation:
     """The same, with the check's `retry` and `wait`. They only make sense after the work."""
     action = _action(key, check)
-    return seen_in(run, persevere(run, action, check.pace, partial(run.gate.perform, action)))
+    return seen_in(run, with_retries(run, action, check.pace, partial(run.gate.perform, action)))
 
 
 def observe_copy(copy: Run, check: Check) -> Observation:

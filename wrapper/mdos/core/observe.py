@@ -1,4 +1,7 @@
-"""Observe: a playbook's checks, before the work and after it."""
+"""Observe: a playbook's checks, before the work and after it.
+
+`observation.py` runs one check once. This module says which to run, and records what they show.
+"""
 
 import re
 from collections.abc import Sequence

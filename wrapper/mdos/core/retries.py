@@ -17,7 +17,7 @@ def arguments(command: str, pace: Pace) -> dict[str, Any]:
     return {"command": command} | ({"timeout": pace.timeout} if pace.timeout else {})
 
 
-def persevere(run: Run, action: Action, pace: Pace, perform: Callable[[], Outcome]) -> Outcome:
+def with_retries(run: Run, action: Action, pace: Pace, perform: Callable[[], Outcome]) -> Outcome:
     """Perform the action until it succeeds, or its tries and its time are both used up.
 
     It keeps its key, so one approval covers every try. What was refused is not tried again.

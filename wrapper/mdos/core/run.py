@@ -77,8 +77,8 @@ class Run:
         """A message to the model, as the user."""
         return ev.Said(Message("user", self.journal.scrub(text)))
 
-    def failover(self, models: list[Model], *, patient: bool = True) -> Failover:
-        return Failover(models, self.meter.attempt, self.say, patient=patient)
+    def failover(self, models: list[Model], *, slow_retries: bool = True) -> Failover:
+        return Failover(models, self.meter.attempt, self.say, slow_retries=slow_retries)
 
     def call_model(self, purpose: str, request: Request, models: Failover | None = None) -> Reply:
         """Ask, and record the reply. The messages of a `work` request are recorded already."""

@@ -29,7 +29,7 @@ def wind_up(run: Run, advance: Callable[[Run], None], ended: ev.Ended | None) ->
     state = run.state
     if ended:
         passed = 0 if ended.status == "not-achieved" else len(state.playbook.after_failure)
-        run.emit(ev.WindingUp(ended, state.playbook.ordinary + passed))
+        run.emit(ev.WindingUp(ended, state.playbook.wind_up_index + passed))
     else:
         run.gate.recover()
     while state.cursor < len(state.steps):

@@ -41,11 +41,11 @@ class Worker:
     def work(self, job: Job, report: Report) -> int | None:
         """Its exit code, or None if it was stopped."""
         budget = {"MDOS_BUDGET_USD": f"{job.usd:.4f}"} if math.isfinite(job.usd) else {}
-        with models.tether.tether("worker") as held:
+        with models.watchdog.start_watchdog("worker") as watchdog:
             try:
-                return held.run(
+                return watchdog.run(
                     sandbox.process.supervised(
-                        self.command(job), job.project, held.folder, job.record
+                        self.command(job), job.project, watchdog.folder, job.record
                     ),
                     job.brief,
                     (report.hear_output, report.hear_errors),

@@ -78,7 +78,7 @@ class Batch:
             with closing(LocalPool(self.width)) as executor:
                 for last in (False, True):
                     self.queue.extend(
-                        _Stretch(self, number) for number in able if (number in asking) == last
+                        _ChildJob(self, number) for number in able if (number in asking) == last
                     )
                     schedule(self.run, executor, self.queue)
         except Waiting as cap:
@@ -137,8 +137,8 @@ class Batch:
 
 
 @dataclass
-class _Stretch(Job):
-    """One stretch of a child's work. It `had_all` if it was lent all the money that there was."""
+class _ChildJob(Job):
+    """A child's work until it stops. It `had_all` if it was lent all the money that there was."""
 
     batch: Batch
     number: int

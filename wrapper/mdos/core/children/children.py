@@ -46,8 +46,8 @@ class Children:
 
         One that has begun goes on, unless it is to start `anew`.
         """
-        tie = Link(self._run, self._key, child.part.row)
-        return work_in_place(tie, child, None if anew else tie.load())
+        child_link = Link(self._run, self._key, child.part.row)
+        return work_in_place(child_link, child, None if anew else child_link.load())
 
     def apart(self, children: Sequence[Child], without: Iterable[Change] = ()) -> Batch:
         """Children for copies of the project as it is, `without` some changes."""

@@ -15,13 +15,13 @@ from mdos.core.journal import events as ev
 from mdos.core.options import Parent
 
 
-def work_in_place(tie: Link, child: Child, earlier: State | None) -> State:
+def work_in_place(child_link: Link, child: Child, earlier: State | None) -> State:
     """Go on with `earlier`, or else start the child, in the parent's place until it stops."""
-    run = tie.parent
-    if earlier and not tie.can_go_on(earlier):
+    run = child_link.parent
+    if earlier and not child_link.can_go_on(earlier):
         return earlier
     news = link.news_for(run, earlier) if earlier else []
-    with Mirror(tie, child.part) as mirror:
+    with Mirror(child_link, child.part) as mirror:
         options = replace(
             run.options,
             parent=Parent(run.state.run, run.meter, run.project),
@@ -40,9 +40,14 @@ class Mirror:
     not yet copied is then found as that action's.
     """
 
-    def __init__(self, tie: Link, part: Part) -> None:
-        self.tie, self.run, self.key, self.part = tie, tie.parent, tie.key, part
-        self._open = ev.ActionStarted(own_action(f"{tie.key}#child", part.name))
+    def __init__(self, child_link: Link, part: Part) -> None:
+        self.child_link, self.run, self.key, self.part = (
+            child_link,
+            child_link.parent,
+            child_link.key,
+            part,
+        )
+        self._open = ev.ActionStarted(own_action(f"{child_link.key}#child", part.name))
         self._child: State | None = None
         self._action: Action | None = None
         self._pending: list[ev.Event] = []
@@ -54,7 +59,7 @@ class Mirror:
 
     def __call__(self, event: ev.Event, child: State) -> None:
         if self._child is None:
-            remembered = self.tie.remember(child.run)
+            remembered = self.child_link.remember(child.run)
             self.run.journal.emit(remembered, self._listed(child), sync=True)
         self._child = child
         if isinstance(event, ev.Opened | ev.ModelReplied):

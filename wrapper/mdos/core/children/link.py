@@ -48,7 +48,7 @@ class _Known:
 
 @dataclass(frozen=True)
 class Link:
-    """A parent's tie to one child. It has the operation's key, and the part's number."""
+    """What a parent knows of one child: the key of the line that started it, and its number."""
 
     parent: Run
     operation: str

@@ -19,7 +19,6 @@ from mdos.core.journal.actions import (
 )
 from mdos.core.journal.codec import decode, encode
 from mdos.core.journal.conversation import Conversation
-from mdos.core.journal.driving import driving
 from mdos.core.journal.endings import Exhausted, NotAchieved, Unverified, Waiting
 from mdos.core.journal.entries import (
     LEFT_OUT,
@@ -154,7 +153,6 @@ __all__ = [
     "content_of",
     "decode",
     "did_work",
-    "driving",
     "encode",
     "events",
     "fold",

@@ -171,7 +171,7 @@ class Playbook:
     def undo_targets(self) -> dict[int, int]:
         """From each Undo step to the step that it takes back, as indexes into `all_steps`."""
         targets = [index for index, step in enumerate(self.steps) if step.of("undo")]
-        return dict(enumerate(reversed(targets), self.ordinary))
+        return dict(enumerate(reversed(targets), self.wind_up_index))
 
     @property
     def after_failure(self) -> tuple[Step, ...]:
@@ -182,15 +182,15 @@ class Playbook:
         return self.steps + self.after + self.after_failure + self.always
 
     @property
-    def ordinary(self) -> int:
-        """How many of `all_steps` come before Undo, On failure and Always."""
+    def wind_up_index(self) -> int:
+        """Where Undo, On failure and Always begin in `all_steps`."""
         return len(self.steps) + len(self.after)
 
     def section_of(self, index: int) -> str:
         """The heading over one of `all_steps`, or nothing for the steps proper."""
-        if index < self.ordinary:
+        if index < self.wind_up_index:
             return "" if index < len(self.steps) else AFTER
-        index -= self.ordinary + len(self.undo_targets)
+        index -= self.wind_up_index + len(self.undo_targets)
         if index < 0:
             return UNDO
         if index >= len(self.on_failure):

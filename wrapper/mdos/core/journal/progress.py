@@ -199,14 +199,16 @@ class Progress:
         if winding and not winding.over:
             self.cursor, self.this_try = winding.cursor, winding.this_try
             self.plan_fixed, winding.over = winding.plan_fixed, True
-            winding.by_model = {index for index in self.model_steps if index >= playbook.ordinary}
+            winding.by_model = {
+                index for index in self.model_steps if index >= playbook.wind_up_index
+            }
             self.model_steps -= winding.by_model
 
     def _forget_winding(self, playbook: Playbook) -> None:
         """The run seeks a new verdict, which those steps will follow afresh."""
-        late = set(range(playbook.ordinary, len(playbook.all_steps)))
+        late = set(range(playbook.wind_up_index, len(playbook.all_steps)))
         keys = tuple(f"step{index}." for index in late)
-        self.finished = {i: done for i, done in self.finished.items() if i < playbook.ordinary}
+        self.finished = {i: done for i, done in self.finished.items() if i < playbook.wind_up_index}
         self.checks = {key: c for key, c in self.checks.items() if not key.startswith(keys)}
         self.sent = {key for key in self.sent if not key.startswith(keys)}
         self.begun -= late

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mdos.core.journal import events as ev
@@ -53,6 +53,16 @@ def load(workspace: Workspace, run: str) -> State:
             message = "The run had not ended when it was imported."
         state.ended = ev.Ended("interrupted", message)
     return state
+
+
+@contextmanager
+def marked_as_working(workspace: Workspace, run: str) -> Iterator[None]:
+    """The mark stays if the process dies, which is how such a run is found."""
+    marker = workspace.working / run
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    yield
+    marker.unlink(missing_ok=True)
 
 
 def all_runs(workspace: Workspace, *, imported: bool = False) -> Iterator[State]:

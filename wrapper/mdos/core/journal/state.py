@@ -223,7 +223,9 @@ class State:
     @property
     def steps(self) -> tuple[Step, ...]:
         """The steps, then the After steps, and once their time has come, the rest."""
-        return self.playbook.all_steps[: None if self.progress.winding else self.playbook.ordinary]
+        return self.playbook.all_steps[
+            : None if self.progress.winding else self.playbook.wind_up_index
+        ]
 
     @property
     def own_budget(self) -> float:
@@ -252,7 +254,7 @@ class State:
     def step_status(self, index: int) -> str:
         """`done`, `skipped`, `pending`, or for the current step `running`, `waiting`, `failed`."""
         cursor, this_try = self.cursor, self.this_try
-        if self.progress.winding and index >= self.playbook.ordinary:
+        if self.progress.winding and index >= self.playbook.wind_up_index:
             cursor = len(self.steps) if self.progress.winding.over else cursor
         elif self.progress.winding and not self.progress.winding.over:
             cursor, this_try = self.progress.winding.cursor, self.progress.winding.this_try

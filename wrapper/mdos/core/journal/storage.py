@@ -74,7 +74,7 @@ def read_true(workspace: Workspace, run: str) -> tuple[list[ev.Event], bytes]:
         return _events(run, *found)
     public = public_path(workspace, run)
     events, data = _events(run, public, _bytes(public))
-    if _bytes(_seal_path(workspace, run)).decode() != fingerprint(data):
+    if _bytes(_digest_path(workspace, run)).decode() != fingerprint(data):
         raise UsageError(
             f"the journal of run {run} is no longer in {workspace.vaults[0]}, "
             "and nothing runs from the redacted one in LOGS/",
@@ -83,7 +83,7 @@ def read_true(workspace: Workspace, run: str) -> tuple[list[ev.Event], bytes]:
     return events, data
 
 
-def _seal_path(workspace: Workspace, run: str) -> Path:
+def _digest_path(workspace: Workspace, run: str) -> Path:
     """Holds the true journal's digest if nothing was redacted, so that LOGS/ can stand in."""
     return workspace.state / "sealed" / run
 
@@ -175,7 +175,7 @@ class SavedJournal(Journal):
         super().__init__(events)
         self._spare_path = spare_path(workspace.vault, workspace, run)
         self._public_path = public_path(workspace, run)
-        self._seal_path, self._vault = _seal_path(workspace, run), workspace.vault
+        self._digest_path, self._vault = _digest_path(workspace, run), workspace.vault
         self._spare = self._open_spare(data, sync=not first)
         self._size = len(data)
         self._stamp: tuple[int, ...] = ()
@@ -199,9 +199,9 @@ class SavedJournal(Journal):
             if self._unpublished:
                 self._publish()
             if (data := self._read_spare()) == self._public_path.read_bytes():
-                write_atomic(self._seal_path, fingerprint(data))
+                write_atomic(self._digest_path, fingerprint(data))
             else:
-                self._seal_path.unlink(missing_ok=True)
+                self._digest_path.unlink(missing_ok=True)
         os.close(self._spare)
 
     def _open_spare(self, data: bytes, *, sync: bool = False) -> int:

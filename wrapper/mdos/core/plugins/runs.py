@@ -184,10 +184,10 @@ class Runs:
         self, what: str, files: Manifest, events: Sequence[ev.Event]
     ) -> Iterator["PluginRun"]:
         """A run that begins with `events`, in a copy with these files that nothing can leave."""
-        from mdos.core.copies import contained, rehearsal
+        from mdos.core.copies import contained, run_in_copy
 
         settings = contained(self.team().settings, what)
-        with rehearsal(self.options, settings, files, events) as run:
+        with run_in_copy(self.options, settings, files, events) as run:
             yield run.for_plugin()
 
 

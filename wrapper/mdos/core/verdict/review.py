@@ -161,7 +161,7 @@ def _read(run: Run, path: str, limit: int) -> str:
 def _first_reviewers(run: Run) -> Failover | None:
     models = run.team.reviewers()
     alone = run.team.is_outside or not run.team.model  # or the run's model can stand in at once
-    return run.failover(models, patient=alone) if models else None
+    return run.failover(models, slow_retries=alone) if models else None
 
 
 def _own_model(run: Run) -> Failover | None:

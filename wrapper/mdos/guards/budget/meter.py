@@ -13,7 +13,7 @@ from mdos.core.journal import Journal, Usage
 from mdos.core.journal import events as ev
 from mdos.guards.budget.caps import LIMITS, Caps, read_caps
 from mdos.guards.budget.ledger import Ledger
-from mdos.guards.budget.purse import FILE, Hold, Purse
+from mdos.guards.budget.run_budget import FILE, Hold, RunBudget
 from mdos.system.common import MdosError, UsageError, Workspace
 from mdos.system.common.phrases import count, one_line
 from mdos.system.models import (
@@ -44,7 +44,7 @@ class Allowance:
     prices: dict[str, dict[str, Any]]
 
 
-class Tab(Protocol):
+class UsageReport(Protocol):
     """What a worker has reported. It is `open_ended` if it has done more since.
 
     It has `finished` if it ended by itself. It calls `on_report` whenever these may have changed.
@@ -62,7 +62,7 @@ class Loan:
     """A parent's side of an allowance."""
 
     allowance: Allowance
-    purse: Purse
+    budget: RunBudget
     hold: Hold
     settled: bool = False
 
@@ -77,9 +77,9 @@ class Loan:
             self.settled = True
             spent = ev.Spent(self.hold.model, usage, cost_usd, seconds)
             if cost_usd is None and known:
-                self.purse.journal.emit(replace(spent, usage=Usage(), seconds=0.0))
+                self.budget.journal.emit(replace(spent, usage=Usage(), seconds=0.0))
                 spent = replace(spent, cost_usd=known)
-            self.purse.settle(self.hold, spent, unknown=known)
+            self.budget.settle(self.hold, spent, unknown=known)
 
 
 class Meter:
@@ -97,8 +97,8 @@ class Meter:
 
     def check(self) -> None:
         """Raise Waiting if the run has used up its actions or its time."""
-        purse, state = self._purse, self.journal.state
-        caps = purse.caps
+        budget, state = self._budget, self.journal.state
+        caps = budget.caps
         if state.playbook.has_parts and not state.this_try.handed_over:
             return  # Each of its parts has these caps to itself.
         actions = (
@@ -111,19 +111,21 @@ class Meter:
         elif minutes >= caps.max_minutes:
             used = f"worked for {caps.max_minutes:g} minutes (`max_minutes`)"
         else:
-            purse.warn_near(actions, "max_actions")
-            purse.warn_near(minutes, "max_minutes")
+            budget.warn_near(actions, "max_actions")
+            budget.warn_near(minutes, "max_minutes")
             return
         lifted = math.isinf(caps.per_run_usd)
-        go_on = purse.go_on(
+        go_on = budget.go_on(
             math.ceil(state.spending.spent_usd + 100) if lifted else caps.per_run_usd
         )
-        how = f"Raise that in {FILE} and {purse.go_on()}. Or, to allow as much again once, {go_on}."
-        purse.stop("effort", f"The run has {used}.", how)
+        how = (
+            f"Raise that in {FILE} and {budget.go_on()}. Or, to allow as much again once, {go_on}."
+        )
+        budget.stop("effort", f"The run has {used}.", how)
 
     def attempt(self, model: Model, request: Request, children: Sequence[Journal] = ()) -> Reply:
         """One paid try at a call, made for this run or for a line of its `children`."""
-        purse = self._purse
+        budget = self._budget
         if isinstance(self.payer, Meter):
             return self.payer.attempt(model, request, [*children, self.journal])
         price = self._price(model.name, model.base_url)
@@ -137,7 +139,7 @@ class Meter:
                 usd = reply.cost_usd
                 self._dearest[model.name] = max(usd, self._dearest.get(model.name, 0))
             elif hold.usd and not reply.usage:
-                purse.warn(f"{model.name} reports no usage, so a call counts as its worst case.")
+                budget.warn(f"{model.name} reports no usage, so a call counts as its worst case.")
             spent = ev.Spent(model.name, reply.usage or Usage(), usd)
             return reply
         except MdosError as error:
@@ -146,59 +148,61 @@ class Meter:
             raise
         finally:
             spent = replace(spent, seconds=round(time.monotonic() - began, 4))
-            purse.settle(hold, spent)
+            budget.settle(hold, spent)
             for journal in children:
                 journal.emit(spent)
 
     @contextmanager
-    def engage(self, worker: str, tab: Tab, children: Sequence[Journal] = ()) -> Iterator[float]:
-        """Pay for a worker's shift. Gives the dollars that it may spend, or raises Waiting.
+    def engage(
+        self, worker: str, report: UsageReport, children: Sequence[Journal] = ()
+    ) -> Iterator[float]:
+        """Pay for one start of a worker. Gives the dollars that it may spend, or raises Waiting.
 
-        A shift has no worst case, so it is offered all that is left, and all of that is held.
+        That has no worst case, so it is offered all that is left, and all of that is held.
         If it is stopped, or mdos is killed, it counts as what it had cost by then. If it had
         not yet said, the day's cap counts all that it was offered.
         """
         if isinstance(self.payer, Meter):
-            with self.payer.engage(worker, tab, [*children, self.journal]) as usd:
+            with self.payer.engage(worker, report, [*children, self.journal]) as usd:
                 yield usd
             return
-        purse, price = self._purse, self._price(worker, "")
-        paid, room = _is_paid(worker, price), purse.room(children)
+        budget, price = self._budget, self._price(worker, "")
+        paid, room = _is_paid(worker, price), budget.room(children)
         most = max(LEAST_USD, min(room, MOST_USD))
-        hold = purse.reserve(worker, most * paid, LEAST_USD * paid, children)
-        is_capped = paid and math.isfinite(min(room, purse.caps.daily_usd))
+        hold = budget.reserve(worker, most * paid, LEAST_USD * paid, children)
+        is_capped = paid and math.isfinite(min(room, budget.caps.daily_usd))
 
         def so_far() -> float | None:
-            if tab.cost_usd is not None or not price:
-                return tab.cost_usd
-            if tab.usage == Usage() and not (tab.finished or tab.open_ended):
+            if report.cost_usd is not None or not price:
+                return report.cost_usd
+            if report.usage == Usage() and not (report.finished or report.open_ended):
                 return None
-            return hold.usd if tab.open_ended else cost(price, tab.usage)
+            return hold.usd if report.open_ended else cost(price, report.usage)
 
-        tab.on_report = lambda: purse.report(hold, so_far())
+        report.on_report = lambda: budget.report(hold, so_far())
         began = time.monotonic()
         try:
-            tab.on_report()
+            report.on_report()
             yield hold.usd if is_capped else math.inf
         finally:
             spent = so_far()
             if spent:
                 self._dearest[worker] = spent
-            event = ev.Spent(worker, tab.usage, spent, round(time.monotonic() - began, 4))
-            purse.settle(hold, event, unknown=0.0 if tab.finished else hold.usd)
+            event = ev.Spent(worker, report.usage, spent, round(time.monotonic() - began, 4))
+            budget.settle(hold, event, unknown=0.0 if report.finished else hold.usd)
             for journal in children:
                 journal.emit(event)
 
     def seconds_left(self) -> float:
         """Until the run reaches `max_minutes`."""
         state = self.journal.state
-        return self._purse.caps.max_minutes * 60 - (
+        return self._budget.caps.max_minutes * 60 - (
             state.spending.seconds - state.spending.renewed[1]
         )
 
     def room(self) -> float:
         """The dollars that the run's cap leaves for calls and loans."""
-        return self.payer.room() if isinstance(self.payer, Meter) else self._purse.room()
+        return self.payer.room() if isinstance(self.payer, Meter) else self._budget.room()
 
     @contextmanager
     def lend(
@@ -212,22 +216,24 @@ class Meter:
             with self.payer.lend(model, base_url, usd, least) as loan:
                 yield loan
             return
-        purse, price = self._purse, self._price(model, base_url)
+        budget, price = self._budget, self._price(model, base_url)
         most = usd if _is_paid(model, price) else 0.0
-        hold = purse.reserve(model, most, most if least is None else min(least, most))
-        prices = {**purse.caps.prices, **({model: price} if price else {})}
-        loan = Loan(Allowance(hold.usd, {k: asdict(p) for k, p in prices.items()}), purse, hold)
+        hold = budget.reserve(model, most, most if least is None else min(least, most))
+        prices = {**budget.caps.prices, **({model: price} if price else {})}
+        loan = Loan(Allowance(hold.usd, {k: asdict(p) for k, p in prices.items()}), budget, hold)
         try:
             yield loan
         finally:
             loan.settle(Usage(), hold.usd if price else None)
 
     @cached_property
-    def _purse(self) -> Purse:
+    def _budget(self) -> RunBudget:
         """Read the caps. That waits for their first use, since looking at a run records nothing."""
         state, problems = self.journal.state, list[UsageError]()
         caps = self._as_given(read_caps(self.workspace.root / FILE, problems.append))
-        purse = Purse(self.journal, caps, None if self.payer else Ledger(self.workspace), self.say)
+        budget = RunBudget(
+            self.journal, caps, None if self.payer else Ledger(self.workspace), self.say
+        )
         limits = {key: getattr(caps, key) for key in LIMITS}
         record = {key: "unlimited" if math.isinf(cap) else cap for key, cap in limits.items()}
         record |= {"prepaid": True} if self.payer else {}
@@ -235,8 +241,8 @@ class Meter:
             self.journal.emit(CAPS.set(record))
         for problem in problems:
             place = f"{FILE}:{problem.line}" if problem.line else FILE
-            purse.warn(one_line(f"{place}: {problem.problem}. Fix: {problem.fix}", 400))
-        return purse
+            budget.warn(one_line(f"{place}: {problem.problem}. Fix: {problem.fix}", 400))
+        return budget
 
     def _as_given(self, caps: Caps) -> Caps:
         """The file's caps, with what --budget or a parent puts in their place."""
@@ -254,7 +260,7 @@ class Meter:
 
     def _price(self, model: str, base_url: str) -> Price | None:
         """None for an agent, whose account may not be billed by the token."""
-        named = self._purse.caps.prices
+        named = self._budget.caps.prices
         for name in (model, _bare(model), *(n for n in named if _bare(n) == model)):
             if name in named:
                 return named[name]
@@ -275,21 +281,21 @@ class Meter:
         self, route: Model, price: Price | None, request: Request, children: Sequence[Journal]
     ) -> tuple[Hold, int]:
         """Hold the call's worst case, with the longest output limit that there is money for."""
-        purse, model = self._purse, route.name
-        limit = int(purse.caps.max_output_tokens)
+        budget, model = self._budget, route.name
+        limit = int(budget.caps.max_output_tokens)
         if request.max_tokens != MAX_OUTPUT_TOKENS:
             limit = min(limit, request.max_tokens)
         elif isinstance(route, Reasoner) and route.reasons(request):
-            limit += int(purse.caps.max_reasoning_tokens)
+            limit += int(budget.caps.max_reasoning_tokens)
         if price is None or price == FREE:  # A gateway on loopback may report costs all the same.
             likely = self._dearest.get(model, LEAST_USD if _is_paid(model, price) else 0.0)
-            return purse.reserve(model, likely, likely, children), limit
+            return budget.reserve(model, likely, likely, children), limit
         tokens = worst_input_tokens(request)
         rates = [price, *(tier for above, tier in price.tiers if tokens > above)]
         prompt = tokens * max(max(r.input, r.cached, r.cache_written) for r in rates) / 1e6
         per_token = max(rate.output for rate in rates) / 1e6
-        most, shortest = prompt + limit * per_token, min(limit, purse.caps.shrink)
-        hold = purse.reserve(model, most, prompt + shortest * per_token, children)
+        most, shortest = prompt + limit * per_token, min(limit, budget.caps.shrink)
+        hold = budget.reserve(model, most, prompt + shortest * per_token, children)
         if hold.usd < most:
             limit = max(shortest, int((hold.usd - prompt) / per_token))
         return hold, limit

@@ -27,7 +27,7 @@ from mdos.system.models.protocol import (
 )
 
 if TYPE_CHECKING:
-    from mdos.system.models import actions, claude, codex, connection, tether, window
+    from mdos.system.models import actions, claude, codex, connection, watchdog, window
 else:
     __getattr__ = submodules(__name__)
 
@@ -57,7 +57,7 @@ __all__ = [
     "is_loopback",
     "runs_here",
     "strict_object",
-    "tether",
+    "watchdog",
     "window",
     "worst_input_tokens",
 ]

@@ -9,7 +9,7 @@ from mdos.system.common import write_atomic
 from mdos.system.models.actions import read_text
 from mdos.system.models.client import Client, ClientModel, Printed, instructions, transcript
 from mdos.system.models.protocol import ProviderError, Reply, Request, WindowExceeded
-from mdos.system.models.tether import tether
+from mdos.system.models.watchdog import start_watchdog
 from mdos.workspace.config import load_keys
 
 
@@ -43,10 +43,12 @@ class ClaudeModel(ClientModel):
     def complete(self, request: Request) -> Reply:
         flags = [f"--model={self._model}"] if self._model else []
         flags += effort_flags(request.effort)
-        with tether("claude") as held:
-            write_atomic(held.folder / "system.md", instructions(request, "client/claude-actions"))
-            flags.append(f"--system-prompt-file={held.folder / 'system.md'}")
-            printed = self._run(held, [*PRINT, *_NO_TOOLS, *flags], transcript(request))
+        with start_watchdog("claude") as watchdog:
+            write_atomic(
+                watchdog.folder / "system.md", instructions(request, "client/claude-actions")
+            )
+            flags.append(f"--system-prompt-file={watchdog.folder / 'system.md'}")
+            printed = self._run(watchdog, [*PRINT, *_NO_TOOLS, *flags], transcript(request))
         return self._read(printed, request)
 
     def _read(self, printed: Printed, request: Request) -> Reply:

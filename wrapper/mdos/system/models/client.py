@@ -11,7 +11,7 @@ from mdos.system.common import UsageError
 from mdos.system.models.prices import find_limits
 from mdos.system.models.protocol import ProviderError, Request
 from mdos.system.models.remote import ASSUMED_WINDOW
-from mdos.system.models.tether import Tether, find_program
+from mdos.system.models.watchdog import Watchdog, find_program
 from mdos.system.prompts import render
 
 
@@ -66,10 +66,10 @@ class ClientModel:
     def close(self) -> None:
         pass
 
-    def _run(self, tether: Tether, arguments: Sequence[str], text: str = "") -> Printed:
+    def _run(self, watchdog: Watchdog, arguments: Sequence[str], text: str = "") -> Printed:
         out, errors = bytearray(), bytearray()
         try:
-            code = tether.run(
+            code = watchdog.run(
                 [self._program, *arguments],
                 text,
                 (out.extend, errors.extend),

@@ -11,7 +11,7 @@ from mdos.system.common import UsageError, write_atomic
 from mdos.system.models.actions import read_text
 from mdos.system.models.client import Client, ClientModel, Printed, instructions, transcript
 from mdos.system.models.protocol import ProviderError, Reply, Request, WindowExceeded, strict_object
-from mdos.system.models.tether import tether
+from mdos.system.models.watchdog import start_watchdog
 
 CODEX = Client("codex", "Codex", "@openai/codex", "codex login")
 EXEC = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", '-capproval_policy="never"')
@@ -45,17 +45,17 @@ class CodexModel(ClientModel):
     def complete(self, request: Request) -> Reply:
         flags = [*self._switches, *([f"--model={self._model}"] if self._model else [])]
         flags += [f"-cmodel_reasoning_effort={toml(request.effort)}"] if request.effort else []
-        with tether("codex") as held:
+        with start_watchdog("codex") as watchdog:
             for key, text in (
                 ("model_instructions_file", instructions(request, "client/codex-actions")),
                 ("model_catalog_json", self._catalogue),
             ):
-                write_atomic(held.folder / key, text)
-                flags.append(f"-c{key}={toml(str(held.folder / key))}")
+                write_atomic(watchdog.folder / key, text)
+                flags.append(f"-c{key}={toml(str(watchdog.folder / key))}")
             if request.tools:
-                write_atomic(held.folder / "schema.json", json.dumps(_actions_schema(request)))
-                flags.append(f"--output-schema={held.folder / 'schema.json'}")
-            printed = self._run(held, [*EXEC, *_NO_TOOLS, *flags, "-"], transcript(request))
+                write_atomic(watchdog.folder / "schema.json", json.dumps(_actions_schema(request)))
+                flags.append(f"--output-schema={watchdog.folder / 'schema.json'}")
+            printed = self._run(watchdog, [*EXEC, *_NO_TOOLS, *flags, "-"], transcript(request))
         return self._read(printed, request)
 
     @cached_property
@@ -81,8 +81,8 @@ class CodexModel(ClientModel):
             raise ProviderError("Codex's list of models is unreadable: upgrade it") from error
 
     def _ask(self, *arguments: str) -> str:
-        with tether("codex") as held:
-            printed = self._run(held, arguments)
+        with start_watchdog("codex") as watchdog:
+            printed = self._run(watchdog, arguments)
         if printed.exit:
             raise ProviderError(self._complaint(printed))
         return printed.stdout

@@ -40,8 +40,8 @@ class _Turn:
 class Failover:
     """A run's models, in order of preference. One that has failed goes last for a while.
 
-    Each gets a few quick retries. If none answers, and it is `patient`, those whose trouble may
-    pass are tried in turn, at longer intervals.
+    Each gets a few quick retries. If none answers, then with `slow_retries` those whose trouble
+    may pass are tried in turn, at longer intervals.
     """
 
     def __init__(
@@ -50,10 +50,12 @@ class Failover:
         attempt: Attempt,
         say: Callable[[str], None],
         *,
-        patient: bool = True,
+        slow_retries: bool = True,
     ) -> None:
         self._models, self._attempt, self._say = models, attempt, say
-        self._patience = seconds_in("MDOS_RETRY_SECONDS", RETRY_SECONDS, 0) if patient else 0
+        self._retry_seconds = 0.0
+        if slow_retries:
+            self._retry_seconds = seconds_in("MDOS_RETRY_SECONDS", RETRY_SECONDS, 0)
         self._resting_until: dict[int, float] = {}
 
     @property
@@ -79,7 +81,8 @@ class Failover:
                 raise ProviderError("\n".join(each.problem for each in turns))
             failed, turn = turn, min(hopeful, key=lambda t: -1 if t.is_quick else t.due)
             if turn.failures:
-                wait, which = max(0.0, turn.due - waited), f" {turn.model.name}" * (turn != failed)
+                wait = max(0.0, turn.due - waited)
+                which = "" if turn == failed else f" {turn.model.name}"
                 self._say(f"{failed.problem}; trying{which} again in {wait:.1f} s")
                 time.sleep(wait)
                 waited += wait
@@ -112,11 +115,11 @@ class Failover:
             wait = error.retry_after if early else max(wait, error.retry_after)
         if wait > QUICK_WAIT_SECONDS:
             turn.problem += f" (it asks for a wait of {wait:.0f} s)"
-        in_time = time.monotonic() + wait - turn.began <= LONGEST_SECONDS + self._patience
+        in_time = time.monotonic() + wait - turn.began <= LONGEST_SECONDS + self._retry_seconds
         may_pass = error.retryable and in_time and turn.billed <= QUICK_RETRIES
         turn.due = waited + wait
         turn.is_quick &= may_pass and early and wait <= QUICK_WAIT_SECONDS
-        return turn.is_quick or (may_pass and waited < self._patience)
+        return turn.is_quick or (may_pass and waited < self._retry_seconds)
 
 
 def seconds_in(variable: str, default: float, least: float) -> float:

@@ -32,7 +32,7 @@ class Hold:
     usd: float = 0.0
 
 
-class Purse:
+class RunBudget:
     """With no `ledger` the money is prepaid, and `caps.per_run_usd` is all that binds it."""
 
     def __init__(

@@ -26,11 +26,11 @@ Sink = Callable[[bytes], bool | None]
 
 
 @dataclass(frozen=True)
-class Tether:
+class Watchdog:
     """`folder` is for the program's own files, and goes with it."""
 
     folder: Path
-    watchdog: int
+    descriptor: int
 
     def run(
         self,
@@ -66,16 +66,16 @@ class Tether:
             )
         with process:
             try:
-                os.write(self.watchdog, f"{process.pid}\n".encode())
+                os.write(self.descriptor, f"{process.pid}\n".encode())
                 code = _follow(process, sinks, time.monotonic() + seconds)
             finally:
                 _end(process)
-                os.write(self.watchdog, b"\n")
+                os.write(self.descriptor, b"\n")
         return 128 - code if code and code < 0 else code
 
 
 @contextmanager
-def tether(name: str) -> Iterator[Tether]:
+def start_watchdog(name: str) -> Iterator[Watchdog]:
     folder = tempfile.mkdtemp(prefix=f"mdos-{name}-")
     with subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG, folder],
@@ -86,7 +86,7 @@ def tether(name: str) -> Iterator[Tether]:
         start_new_session=True,
     ) as watchdog:
         assert watchdog.stdin
-        yield Tether(Path(folder), watchdog.stdin.fileno())
+        yield Watchdog(Path(folder), watchdog.stdin.fileno())
 
 
 def find_program(name: str) -> str:
