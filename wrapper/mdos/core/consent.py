@@ -56,15 +56,16 @@ class Consent:
         reasons = [f"it asks for {action.needs}{doubt}"] if new_needs else []
         if asks:
             reasons.append(ruling.reason)
-        return Approval(
+        approval = Approval(
             action.approval_key("run", ruling.diff, str(action.needs), doubt),
-            "needs" if new_needs else "edit" if ruling.edits else "command",
+            "edit" if ruling.edits else "command",
             action.label,
             ", and ".join(reasons),
             ruling.files,
             ruling.diff,
             ruling.rules if asks else (),
         )
+        return replace(approval, kind="needs") if new_needs else approval
 
     def obtain(self, action: Action, ruling: Ruling) -> Ruling:
         """The ruling under which the action runs, with its block's needs granted."""
@@ -86,9 +87,9 @@ class Consent:
 
     def accepts(self, loss: Approval) -> bool:
         """Whether a person has agreed to lose these very files to this action."""
-        decisions = (
-            self.journal.state.decisions if self.answer(loss.key) and not self.sealed else []
-        )
+        if self.sealed or not self.answer(loss.key):
+            return False
+        decisions = self.journal.state.decisions
         asked = [d.approval for d in decisions if d.allowed and d.approval.key == loss.key]
         return bool(asked) and {file for yes in asked for file in yes.files}.issuperset(loss.files)
 

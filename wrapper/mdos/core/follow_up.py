@@ -119,11 +119,7 @@ def _changed_since(run: Run, earlier: State, events: list[ev.Event]) -> set[str]
     made = combined(*(e.outcome.changes for e in events if isinstance(e, ev.ActionFinished)))
     now, known = run.project.tracker.manifest, applied({}, made)
     with suppress(MdosError):  # With the snapshot gone, any other file may have changed.
-        start = (
-            run.project.store.load(earlier.footprint.snapshot.manifest)
-            if earlier.footprint.snapshot
-            else {}
-        )
-        known = applied(start, made)
+        if snapshot := earlier.footprint.snapshot:
+            known = applied(run.project.store.load(snapshot.manifest), made)
     differing = {path for path, _ in known.items() ^ now.items() if not in_git(path)}
     return {path for path in differing if content_of(known.get(path)) != content_of(now.get(path))}

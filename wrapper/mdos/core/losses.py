@@ -41,7 +41,7 @@ class Losses:
     def put_back(self) -> None:
         journal = self.project.journal
         if not (loss := journal.state.footprint.loss) or loss.put_back:
-            return None
+            return
         report = put_back(self.project, loss.actor, "lost files", backwards(loss.changes))
         label = one_line(loss.label, 100)
         if report.failed:
@@ -51,9 +51,10 @@ class Losses:
             said = "All else that it did stands, and these were put back."
             note = ev.Noted("rollback", f"`{label}`: {loss.reason}. {said}", report.saved)
         if loss.approval is None:
-            return journal.emit(note, ev.LossSettled())
-        approval = replace(loss.approval, reason=f"{loss.approval.reason}. {said}".rstrip("."))
-        return journal.emit(note, replace(loss, approval=approval, put_back=True))
+            journal.emit(note, ev.LossSettled())
+        else:
+            approval = replace(loss.approval, reason=f"{loss.approval.reason}. {said}".rstrip("."))
+            journal.emit(note, replace(loss, approval=approval, put_back=True))
 
     def settle(self) -> None:
         """Return once no loss is open. Raises Waiting until the person answers."""

@@ -76,10 +76,8 @@ class Batch:
         }
         try:
             with closing(LocalPool(self.width)) as executor:
-                for last in (False, True):
-                    self.queue.extend(
-                        _ChildJob(self, number) for number in able if (number in asking) == last
-                    )
+                for group in (set(able) - asking, asking):
+                    self.queue.extend(_ChildJob(self, number) for number in able if number in group)
                     schedule(self.run, executor, self.queue)
         except Waiting as cap:
             return cap
@@ -193,10 +191,8 @@ class _ChildJob(Job):
         self._collect(loan)
 
     def _collect(self, loan: Loan | None) -> State | None:
-        before, state = (
-            self.batch.states.get(self.number),
-            self.batch.read(self.number, worked=True),
-        )
+        before = self.batch.states.get(self.number)
+        state = self.batch.read(self.number, worked=True)
         if loan:
             usage, usd = _spent_since(before, state)
             loan.settle(usage, usd if not state or state.spending.cost_known else None, known=usd)

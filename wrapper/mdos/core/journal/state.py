@@ -223,18 +223,16 @@ class State:
     @property
     def steps(self) -> tuple[Step, ...]:
         """The steps, then the After steps, and once their time has come, the rest."""
-        return self.playbook.all_steps[
-            : None if self.progress.winding else self.playbook.wind_up_index
-        ]
+        if self.progress.winding:
+            return self.playbook.all_steps
+        return self.playbook.all_steps[: self.playbook.wind_up_index]
 
     @property
     def own_budget(self) -> float:
         """The playbook's `budget`, unless a person has given another to go on with."""
-        return (
-            inf
-            if self.playbook.budget is None or self.spending.budget_renewed
-            else self.playbook.budget
-        )
+        if self.playbook.budget is None or self.spending.budget_renewed:
+            return inf
+        return self.playbook.budget
 
     def must_wind_up(self, ended: ev.Ended) -> bool:
         """Once for each verdict. An After step that fails does not keep Always from running."""
@@ -260,12 +258,14 @@ class State:
             cursor, this_try = self.progress.winding.cursor, self.progress.winding.this_try
         if index < cursor:
             finished = self.progress.finished.get(index, ev.StepFinished(index, skipped=True))
-            return "skipped" if finished.skipped else "failed" if finished.failed else "done"
+            if finished.skipped:
+                return "skipped"
+            return "failed" if finished.failed else "done"
         if index > cursor or not this_try.started:
             return "pending"
         if this_try is not self.this_try:
             return "failed"
-        return {"running": "running", "waiting": "waiting"}.get(self.status, "failed")
+        return self.status if self.status in ("running", "waiting") else "failed"
 
     def check_results(self) -> list[CheckResult]:
         """Done-when checks first, also those that have not run; then steps' and verify.md's."""
@@ -279,9 +279,12 @@ class State:
         changed = Changed([], [], [])
         for path, change in sorted(self.footprint.work.items()):
             was, now = is_file(change.before), is_file(change.after)
-            if change.before != change.after and (was or now):
-                kind = changed.modified if was and now else changed.added if now else None
-                (changed.deleted if kind is None else kind).append(path)
+            if was and now and change.before != change.after:
+                changed.modified.append(path)
+            elif now and not was:
+                changed.added.append(path)
+            elif was and not now:
+                changed.deleted.append(path)
         return changed
 
     def result(self) -> Result:

@@ -96,15 +96,19 @@ def _true_copy(workspace: Workspace, run: str) -> tuple[Path, bytes] | None:
     """
     paths = [spare_path(vault, workspace, run) for vault in workspace.vaults]
     copies = [(path, data) for path in paths if (data := _bytes(path))]
-    if len(copies) > 1 and copies[1][1].startswith(copies[0][1][: parse(*copies[0][::-1])[1]]):
-        del copies[0]
+    if len(copies) > 1:
+        (safe_path, safe), (_, other) = copies
+        whole_size = parse(safe, safe_path)[1]
+        if other.startswith(safe[:whole_size]):
+            del copies[0]
     shown = _bytes(public_path(workspace, run)).split(b"\n")[:-1]
     if not shown or (copies and copies[0][1].count(b"\n") >= len(shown)):
         return copies[0] if copies else None
-    for vault in workspace.vaults if "/" not in run else ():
-        for path in vault.glob(f"runs/*/{glob.escape(run)}.jsonl"):
-            if data := _as_far_as(_bytes(path), shown):
-                return path, data
+    if "/" not in run:  # An imported run has no spare.
+        for vault in workspace.vaults:
+            for path in vault.glob(f"runs/*/{glob.escape(run)}.jsonl"):
+                if data := _as_far_as(_bytes(path), shown):
+                    return path, data
     return copies[0] if copies else None
 
 
