@@ -73,7 +73,9 @@ def test_only_the_first_failure_goes_back_and_only_once(slugs, model):
     assert len(model.exam_requests) == len(model.review_requests) == 1, "nothing is paid for twice"
     assert "test_three" in json.dumps(model.review_requests)
     slugs.write("slugs.py", RIGHT)
-    assert codes(slugs.json("resume")) == ["exam-passed"]
+    slugs.sh("touch -t 200001010000 ~/.local/state/mdos/pruned")
+    slugs.cli("run", "-", stdin=steps("true"))  # The daily prune follows it.
+    assert codes(slugs.json("resume", result["run"])) == ["exam-passed"]
     assert len(model.exam_requests) == 1
 
 

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import time
 from collections import Counter
@@ -19,6 +20,7 @@ from mdos.system.snapshots import git
 from mdos.system.snapshots.store import Store
 
 DAY = 86_400
+_DIGEST = re.compile(r"\b[0-9a-f]{40}\b")
 # The days for which a run is kept, by whether it is finished and whether its project is there.
 # A project that was only renamed or unmounted looks gone, so that is not acted on at once.
 KEEP_DAYS = {(True, True): 30, (False, True): 365, (True, False): 7, (False, False): 30}
@@ -169,8 +171,8 @@ def _digests(store: Store, events: list[ev.Event]) -> Iterator[str]:
             yield from (os.path.basename(m.image) for m in event.messages if m.image)
         elif isinstance(event, ev.Checked):
             yield from (event.report, event.first_report)
-        elif isinstance(event, ev.Stored) and isinstance(event.value, str):
-            yield event.value  # An operation may keep something in the store, by its digest.
+        elif isinstance(event, ev.Stored):  # Any part of its value may name an object.
+            yield from _DIGEST.findall(json.dumps(event.value))
         elif isinstance(event, ev.ActionFinished | ev.Drifted | ev.Lost):
             changes = (
                 event.outcome.changes if isinstance(event, ev.ActionFinished) else event.changes
