@@ -91,7 +91,7 @@ def adopt_recorded(
         run.emit(hold(run))
     action = run.state.footprint.open_action
     assert action
-    run.gate.accept_outside(action, seen)
+    run.gate.accounting.accept_outside(action, seen)
     run.gate.recover()
 
 

@@ -5,10 +5,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from mdos.core.accounting import Accounting
 from mdos.core.consent import Consent
 from mdos.core.gate import Gate
 from mdos.core.journal import Actor, Journal, Message, State
 from mdos.core.journal import events as ev
+from mdos.core.large_files import LargeFiles
 from mdos.core.losses import Losses
 from mdos.core.options import Options
 from mdos.core.team import Team
@@ -160,13 +162,10 @@ def _gate(
     )
     consent = Consent(workspace, journal, options.seal.message if options.seal else "")
     untrusted = Untrusted(workspace.scratch, root, "all" in settings.network)
-    return Gate(
-        journal,
-        Shell(sandbox, journal, policy.judge),
-        project,
-        effects,
-        consent,
-        Losses(project, consent),
-        Outputs(workspace, journal),
-        stack.enter_context(closing(untrusted)),
+    stack.enter_context(closing(untrusted))
+    shell, outputs = Shell(sandbox, journal, policy.judge), Outputs(workspace, journal)
+    losses, large_files = Losses(project, consent), LargeFiles(project, consent)
+    accounting = Accounting(
+        journal, shell, project, effects, losses, large_files, outputs, untrusted
     )
+    return Gate(journal, shell, project, consent, losses, large_files, untrusted, accounting)

@@ -10,6 +10,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from mdos.core.journal import Action
+from mdos.guards.effects.project import Project
+from mdos.guards.ruling import Ruling
+from mdos.system.sandbox import Grants, Sandbox
 from mdos.system.snapshots import git
 
 
@@ -61,3 +65,13 @@ class Spares:
     def _is_whole(self) -> bool:
         walk = ("rev-list", "--all", "--objects", "--missing=allow-promisor", "--quiet")
         return git.git(self._folder.parent, f"--git-dir={self._folder}", *walk) is not None
+
+
+def spares_for(project: Project, sandbox: Sandbox, action: Action, ruling: Ruling) -> Spares | None:
+    """None if the action cannot reach such a folder, or the record guards it."""
+    folder = project.shared_repository
+    if folder is None or not (action.tool == "shell" or ruling.unfenced):
+        return None
+    if not ruling.unrecorded and sandbox.records(Grants()):
+        return None
+    return Spares(folder, project.writes.record.folder)
