@@ -45,7 +45,7 @@ class LargeFiles:
         )
         key = action.approval_key("large", *files)
         self.consent.require(Approval(key, "retry", action.label, reason, tuple(files)))
-        self.project.let_go(files)
+        self.project.snapshot.let_go(files)
         text = f"{', '.join(first(files, 8))} could be changed with no copy"
         self.project.journal.emit(ev.Noted("irreversible", text))
 

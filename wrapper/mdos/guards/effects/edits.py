@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from mdos.core.journal import Change, content_of, in_git
 from mdos.core.journal import events as ev
-from mdos.guards.effects.project import Project, Seen
+from mdos.guards.effects.attribution import Seen
+from mdos.guards.effects.project import Project
 from mdos.guards.effects.refs import object_path
 from mdos.system.snapshots import git
 from mdos.system.snapshots.index import is_version

@@ -1,37 +1,33 @@
-"""The project as a run sees it: whose each change is, and how to take one back."""
+"""The project as a run sees it: what has changed since its last look, and putting files back."""
 
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from mdos.core.journal import (
-    LEFT_OUT,
     Action,
     Change,
     Journal,
-    Manifest,
     backwards,
-    combined,
-    content_of,
     in_git,
-    is_cache,
     is_file,
     is_folder,
     public_path,
-    size_of,
-    stores,
 )
 from mdos.core.journal import events as ev
 from mdos.core.plugins.loading import plugins
+from mdos.guards.effects import attribution
+from mdos.guards.effects.attribution import Seen
 from mdos.guards.effects.protected import Protected
-from mdos.guards.effects.refs import Refs, stashed
-from mdos.guards.effects.switches import is_in_another_worktree, without_switch
+from mdos.guards.effects.refs import Refs
+from mdos.guards.effects.snapshot import Snapshot
+from mdos.guards.effects.switches import without_switch
 from mdos.guards.effects.writes import Sorted, Writes
 from mdos.guards.ruling import Ruling
-from mdos.system.common import TEMPORARY, Workspace, announce, had_company, is_vouched, matches
+from mdos.system.common import TEMPORARY, Workspace, announce
 from mdos.system.common.phrases import first
 from mdos.system.sandbox import Sandbox
 from mdos.system.snapshots import (
@@ -42,36 +38,12 @@ from mdos.system.snapshots import (
     changes_in,
     differences,
     git,
-    is_copied,
     open_store,
     prune,
     restore,
 )
 from mdos.system.snapshots.repository import outer_git_folders
 from mdos.workspace.config import Settings
-
-
-@dataclass
-class Seen:
-    """What an action did. `changes` stand, and `forbidden` are to be put back.
-
-    `undecided` are changes to protected files that may be the person's, as the `uncertain` among
-    `changes` may. `refs` are from before and after, and differ only by the action's own moves.
-    `made` are the commits and refs that it surely created. `refused` is as the record has it.
-    """
-
-    changes: list[Change] = field(default_factory=list)
-    forbidden: list[Change] = field(default_factory=list)
-    undecided: list[Change] = field(default_factory=list)
-    uncertain: tuple[str, ...] = ()
-    touched: tuple[str, ...] = ()
-    refs: tuple[git.Refs, git.Refs] = ({}, {})
-    made: tuple[str, ...] = ()
-    written: set[str] = field(default_factory=set)
-    refused: dict[str, tuple[int, int]] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return bool(self.changes or self.forbidden or self.undecided)
 
 
 class Project:
@@ -90,7 +62,6 @@ class Project:
     ) -> None:
         self.root, self.workspace, self.journal = protected.project, workspace, journal
         self.protected, self.private, self._sandbox = protected, private, sandbox
-        self._disposable = settings.disposable or ()
         self.store = open_store(workspace, settings.snapshot_bytes)
         self._refs = Refs(self.root)
         self._looked = 0.0
@@ -106,7 +77,7 @@ class Project:
         self.tracker = Tracker(self.root, self.store, inside)
         assert sandbox.record
         self.writes = Writes(sandbox.record, self.tracker, depth)
-        self.writes.record.room = self.store.limit
+        self.snapshot = Snapshot(journal, self.tracker, sandbox.record, settings.disposable or ())
         self._later: list[Change] = []  # Others' changes, which follow an action's in the journal.
         self._unclaimed = Sorted()  # Background commands' changes, which the next action gets.
         announce(workspace)
@@ -146,11 +117,11 @@ class Project:
         manifest, state = self.tracker.manifest, self.journal.state
         if state.footprint.snapshot is None:
             self.writes.skip()
-            self._snapshot(manifest)
-            self._note_uncopied(manifest.items())
+            self.snapshot.take(manifest)
+            self.snapshot.note_uncopied(manifest.items())
             return Seen()
-        if not self.store.holds(state.footprint.snapshot.manifest):
-            self._snapshot_afresh()
+        if self.snapshot.is_deleted:
+            self.snapshot.take_afresh()
         if state.is_held:  # A plug-in may know that some changes are not the step's.
             for others in plugins().call(
                 "held", self.workspace, self.root, state, self.journal.events
@@ -160,27 +131,27 @@ class Project:
             self.store.load(state.footprint.snapshot.manifest), changes_in(self.journal.events)
         )
         changes, action = differences(before, manifest), state.footprint.open_action
-        by_host = action is not None and action.actor == "host"
         # The temporary file of a write or a restore that a kill stopped: that never happened.
-        endings = (RESTORING, TEMPORARY) if action and not by_host else (RESTORING,)
-        found = [change for change in changes if not self._is_record(change)]
+        endings = (RESTORING, TEMPORARY) if action and not state.is_held else (RESTORING,)
+        found = [change for change in changes if not self.protected.is_record(change)]
         unfinished = [c for c in found if c.path.endswith(endings) and not c.before]
         found = [change for change in found if change not in unfinished]
         seen = self._found_on_resume(action, found)
-        if action and not by_host and not self.fenced:
-            unfinished += [c for c in changes if self._is_record(c) and not c.after]
+        if action and not state.is_held and not self.fenced:
+            unfinished += [c for c in changes if self.protected.is_record(c) and not c.after]
         if unfinished:
             self.restore(backwards(unfinished))
         own = {change.after for change in state.footprint.work.values()}
-        self._note_uncopied(item for item in manifest.items() if item[1] not in own)
+        self.snapshot.note_uncopied(item for item in manifest.items() if item[1] not in own)
         return seen
 
     def _found_on_resume(self, action: Action | None, changes: list[Change]) -> Seen:
         """With no action open, only a command in the background can have been at work."""
-        if (action and action.actor == "host") or (not action and self.writes.depth):
+        if action and self.journal.state.is_held:
             self.writes.skip()
-        if action and action.actor == "host":
-            return self._hosts_work(action, changes)
+            return self._outside_work(action, changes)
+        if not action and self.writes.depth:
+            self.writes.skip()
         writes = self.writes.sort(lambda: changes, resumed=True)
         if action:
             return self._judge(writes, Ruling())
@@ -189,53 +160,22 @@ class Project:
         self._set_aside(replace(writes, uncertain=set()))
         return Seen()
 
-    def _hosts_work(self, action: Action, changes: list[Change]) -> Seen:
-        """There is no record of a host. Protected files are left to its own guards."""
-        theirs = [c for c in changes if self._kind(c) and (c.after or self.fenced)]
+    def _outside_work(self, action: Action, changes: list[Change]) -> Seen:
+        """Work outside mdos has no record. Protected files are left to its own guards."""
+        theirs = [
+            c for c in changes if self.protected.kind_of_change(c) and (c.after or self.fenced)
+        ]
         if edited := [change.path for change in theirs if not in_git(change.path)]:
             names = ", ".join(first(edited, 8))
             self.journal.emit(ev.Noted("warning", f"Protected files changed mid-step: {names}"))
-        theirs += [change for change in changes if self._is_in_another_worktree(change.path)]
+        theirs += [change for change in changes if attribution.in_another_worktree(self, change)]
         self._drifted(theirs)
         own = sorted(set(changes).difference(theirs), key=lambda change: change.path)
         seen = Seen(own, refs=(action.arguments.get("refs", self.refs), self.refs))
         return self._completed(seen, {change.path for change in own})
 
-    def _snapshot(self, manifest: Manifest, *notes: ev.Event) -> None:
-        odd = ((p, e) for p, e in manifest.items() if "-" in e or e == LEFT_OUT)
-        left_out = (p for p, e in odd if not (is_cache(p) if e == LEFT_OUT else self._is_kept(e)))
-        self.journal.emit(ev.Snapshotted(self.store.save(manifest), tuple(left_out)), *notes)
-
-    def _snapshot_afresh(self) -> None:
-        """The store has lost the run's snapshot. The journal still tells what the project was."""
-        text = (
-            f"The run's snapshot was deleted from {self.store.vault}, so the project was stored "
-            "afresh. `undo` cannot put back what the run had changed before that."
-        )
-        notes: list[ev.Event] = [ev.Noted("irreversible", text)]
-        if action := self.journal.state.footprint.open_action:
-            notes.append(stores.UNSEEN.set(action.key))
-        past = combined(changes_in(self.journal.events))
-        self._snapshot(applied(self.tracker.manifest, backwards(past)), *notes)
-
-    def _is_kept(self, entry: str) -> bool:
-        """Whether a file has a copy, or can be given one before a command writes to it."""
-        return is_copied(entry) or size_of(entry) <= self.store.limit
-
-    def _note_uncopied(self, entries: Iterable[tuple[str, str | None]]) -> None:
-        """Have commands wait for a copy of these files, if there is none, before they write."""
-        for path, entry in entries:
-            inode = entry and "-" in entry and self.store.uncopied_inode(entry)
-            if inode and not matches(self._disposable, path):
-                self.writes.record.uncopied[inode] = path
-
-    def let_go(self, paths: Sequence[str]) -> None:
-        """Let commands write to these files, though there is no copy of them."""
-        record = self.writes.record
-        record.uncopied = {inode: p for inode, p in record.uncopied.items() if p not in paths}
-
     def rewritten(self) -> tuple[str, ...]:
-        """Files saved with their old content while a host held the step."""
+        """Files saved with their old content while the step was held outside mdos."""
         since = next(e.at for e in reversed(self.journal.events) if isinstance(e, ev.ActionStarted))
         claims = self.journal.state.progress.claims
         named = [os.path.relpath(self.root / f, self.root) for claim in claims for f in claim.files]
@@ -248,13 +188,12 @@ class Project:
 
     def notice_drift(self) -> None:
         """Journal what others have changed since the last look."""
-        self._looked, snapshot = time.time(), self.journal.state.footprint.snapshot
-        deleted = snapshot is not None and not self.store.holds(snapshot.manifest)
+        self._looked, deleted = time.time(), self.snapshot.is_deleted
         if deleted:
             self.tracker.store_afresh()
         self._set_aside(self._sort(self.tracker.scan))
         if deleted:
-            self._snapshot_afresh()
+            self.snapshot.take_afresh()
         self.mark()
 
     def mark(self) -> None:
@@ -271,7 +210,9 @@ class Project:
         """Outside an action, only a command in the background changes anything for the run."""
         self._drifted(writes.earlier + writes.later)
         self._refs.follow([*writes.earlier, *writes.own, *writes.later])
-        self._unclaimed.own += [change for change in writes.own if not self._is_record(change)]
+        self._unclaimed.own += [
+            change for change in writes.own if not self.protected.is_record(change)
+        ]
         self._unclaimed.uncertain |= writes.uncertain
 
     def after_action(self, ruling: Ruling, *, look_only: bool = False, idle: bool = False) -> Seen:
@@ -287,41 +228,12 @@ class Project:
         return self._judge(writes, ruling, idle=idle)
 
     def _judge(self, writes: Sorted, ruling: Ruling, *, idle: bool = False) -> Seen:
-        """Tell the changes that may stand from those to protected files."""
-        seen, theirs = Seen(written=writes.written, refused=writes.refused), list(writes.earlier)
-        uncertain = set() if self.private else writes.uncertain
-        shared = {change.path for change in writes.later}
-        added = {f"{self.root}/{change.path}" for change in writes.own if change.before is None}
-        for change in writes.own:
-            root = self.protected.root_of(f"{self.root}/{change.path}")
-            out_of_reach = self.fenced and not ruling.unfenced and root and root not in added
-            unseen = change.path in writes.uncertain
-            if unseen and self._is_in_another_worktree(change.path):
-                theirs.append(change)
-            elif not self._kind(change) or change.path in writes.claimed:
-                seen.changes.append(change)
-            elif out_of_reach or ((unseen or ruling.unfenced) and self._is_companys(change, idle)):
-                theirs.append(change)
-            elif self.protected.is_harmless(change, self.store):
-                seen.changes.append(change)
-            elif (change.path in uncertain | shared) and not self._is_record(change):
-                seen.undecided.append(change)
-            else:
-                seen.forbidden.append(change)
+        seen, theirs = attribution.tell_apart(self, writes, ruling, since=self._looked, idle=idle)
         self._drifted(theirs)
-        asked = {change.path for change in seen.undecided}
-        seen.undecided = combined(seen.undecided, (c for c in writes.later if c.path in asked))
         self._later = writes.later
         seen.refs, seen.made = self._refs.moved_by(writes)
-        taken = stashed(self.root, *seen.refs)
-        if any(self.protected.kind_of(f"{self.root}/{path}") for path in taken):
-            # That stash can never be popped here, so it keeps nothing.
-            seen.forbidden += [change for change in seen.changes if change.path in taken]
-            seen.changes = [change for change in seen.changes if change.path not in taken]
-        known = writes.written | writes.claimed
-        touched = (p for p in self.tracker.touched if writes.blind or p in known)
-        seen.touched = tuple(path for path in touched if not in_git(path))
-        return self._completed(seen, uncertain)
+        attribution.forbid_stash_of_protected(self, seen)
+        return self._completed(seen, set() if self.private else writes.uncertain)
 
     def _completed(self, seen: Seen, uncertain: set[str]) -> Seen:
         if seen.refs[0].get("HEAD") != seen.refs[1].get("HEAD"):
@@ -330,13 +242,6 @@ class Project:
         files = (c.path for c in seen.changes if is_file(c.before) or is_file(c.after))
         seen.uncertain = tuple(path for path in files if path in uncertain and not in_git(path))
         return seen
-
-    def _is_in_another_worktree(self, path: str) -> bool:
-        return is_in_another_worktree(self.store, self.tracker.manifest, path)
-
-    def follow_refs(self, changes: Iterable[Change]) -> None:
-        """Read the refs again, if these changes may have moved any."""
-        self._refs.follow(changes)
 
     def towards(self, wanted: Mapping[str, str | None]) -> list[Change]:
         """The changes that would give these paths these entries."""
@@ -370,26 +275,7 @@ class Project:
         os.close(self._share)
         prune.prune(self.store, self.journal.state.run)
 
-    def _kind(self, change: Change) -> str | None:
-        return self.protected.kind_of(f"{self.root}/{change.path}")
-
-    def _is_record(self, change: Change) -> bool:
-        return self._kind(change) == "record"
-
-    def _is_companys(self, change: Change, beside_mdos: bool) -> bool:
-        """Whether an mdos process made the change. To records they add, and never destroy."""
-        if is_vouched(self.root / change.path, content_of(change.before), content_of(change.after)):
-            return True
-        if not self._is_record(change):
-            return False
-        if not (beside_mdos or had_company(self.workspace, self._looked)):
-            return False
-        passing = change.path.endswith((TEMPORARY, "-journal", "-wal", "-shm"))
-        passing |= (self.root / change.path).parent == self.workspace.working
-        emptied = size_of(change.before) and not size_of(change.after)
-        return passing or not (emptied or (is_file(change.before) and change.after is None))
-
     def _drifted(self, changes: Sequence[Change]) -> None:
-        if kept := tuple(change for change in changes if not self._is_record(change)):
+        if kept := tuple(change for change in changes if not self.protected.is_record(change)):
             self.journal.emit(ev.Drifted(kept))
-            self._note_uncopied((change.path, change.after) for change in kept)
+            self.snapshot.note_uncopied((change.path, change.after) for change in kept)

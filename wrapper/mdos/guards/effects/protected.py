@@ -79,6 +79,12 @@ class Protected:
         machinery = in_git(path) and any(p.search(path) for p in (_HOOK, _CONFIG, _COMMON_DIR))
         return "machinery" if machinery else None
 
+    def kind_of_change(self, change: Change) -> Kind | None:
+        return self.kind_of(f"{self.project}/{change.path}")
+
+    def is_record(self, change: Change) -> bool:
+        return self.kind_of_change(change) == "record"
+
     def is_harmless(self, change: Change, store: Store) -> bool:
         """Whether a change to a protected path is only what Python or git does in passing."""
         if {change.before, change.after} <= {None, LEFT_OUT}:
