@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mdos import guards
     from mdos.cli import flags as options
     from mdos.cli import terminal, views
     from mdos.cli.common import Cli, command
@@ -45,7 +44,6 @@ if TYPE_CHECKING:
     from mdos.core.observation import Observation
     from mdos.core.options import Parent, Seal
     from mdos.core.place import Place
-    from mdos.core.plugins import journal
     from mdos.core.plugins.history import History
     from mdos.core.plugins.registry import Registry
     from mdos.core.plugins.run import PluginRun as Run
@@ -55,7 +53,6 @@ if TYPE_CHECKING:
     from mdos.guards.budget import Allowance, Loan
     from mdos.guards.effects.switches import is_in_another_worktree, without_switch
     from mdos.guards.stuck import without_timings
-    from mdos.guards.verify import rules as verdicts
     from mdos.guards.verify.pins import is_code, is_test
     from mdos.guards.verify.rules import REVIEW_DUE, SUITE_CLAIM, UNPROVEN
     from mdos.system import common, executors, models, sandbox, shell, snapshots, tools
@@ -156,8 +153,6 @@ _HOMES = {
     "events": "mdos.core.journal.events",
     "executors": "mdos.system.executors",
     "git": "mdos.system.snapshots.git",
-    "guards": "mdos.guards",
-    "journal": "mdos.core.plugins.journal",
     "markdown": "mdos.workspace.markdown",
     "memory": "mdos.workspace.memory",
     "models": "mdos.system.models",
@@ -171,15 +166,14 @@ _HOMES = {
     "starter": "mdos.workspace.starter",
     "terminal": "mdos.cli.terminal",
     "tools": "mdos.system.tools",
-    "verdicts": "mdos.guards.verify.rules",
     "views": "mdos.cli.views",
     "wording": "mdos.cli.views.wording",
 }
 
 __all__ = [
     "OUTSIDE",
-    "REVIEW_DUE",
     "RESTORE",
+    "REVIEW_DUE",
     "SUITE_CLAIM",
     "UNPROVEN",
     "Action",
@@ -240,11 +234,9 @@ __all__ = [
     "first",
     "fold",
     "git",
-    "guards",
     "is_code",
     "is_in_another_worktree",
     "is_test",
-    "journal",
     "markdown",
     "memory",
     "models",
@@ -261,7 +253,6 @@ __all__ = [
     "starter",
     "terminal",
     "tools",
-    "verdicts",
     "views",
     "without_switch",
     "without_timings",

@@ -65,7 +65,7 @@ def _step(run: Run, step: Step, section: str) -> PlannedStep:
         by="script" if step.scripted else "model",
         after=section == AFTER,
         conditional=bool(step.of("when")),
-        commands=[block.text.strip() for block in step.of("run") + step.of(OPERATION)],
+        commands=[block.text.strip() for block in step.of("run") + step.of("agent")],
         asks=[question for block in own for question in _asks(run, block)],
         section=section,
         line=step.line,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Final, Literal
 
 from mdos.api import (
     SUITE_CLAIM,
@@ -20,7 +21,7 @@ from mdos_plugins.improve.evals.cases import Unusable
 from mdos_plugins.improve.evals.frozen import Copy, unpack
 from mdos_plugins.improve.evals.starts import Start, age
 
-_FAILING = ("fail", "broken")
+_FAILING: Final = ("fail", "broken")
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _observe(copy: Copy, start: Start, timeout: float | None) -> list[tuple[Obse
     return observed
 
 
-def _marks(seen: Observation, *statuses: str) -> tuple[str, ...]:
+def _marks(seen: Observation, *statuses: Literal["pass", "fail", "broken"]) -> tuple[str, ...]:
     return tuple(map(_mark, seen.report.named(*statuses))) if seen.report else ()
 
 
