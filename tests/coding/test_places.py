@@ -72,7 +72,10 @@ def test_a_part_is_judged_against_a_commit_and_from_the_hosts_hook(box):
         return project.cli("hook", "codex", stdin=json.dumps(given | fields)).stdout
 
     hook("UserPromptSubmit", prompt="Tidy add().")
+    tool = {"tool_name": "Bash", "tool_use_id": "1", "tool_input": {"command": BREAK}}
+    hook("PreToolUse", **tool)
     project.sh(BREAK)
+    hook("PostToolUse", **tool)
     assert "test_add" in hook("Stop")
     result = project.json("verify", "Tidy add().", "--base", "HEAD", "--check", "test -s calc.py")
     assert result["status"] == "not-achieved" and "calc.py" in result["changed"]["modified"]

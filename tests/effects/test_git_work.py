@@ -110,6 +110,8 @@ def test_the_runs_own_repository_may_come_and_go(box):
 
 def test_history_that_cannot_come_back_is_not_called_rolled_back(worktree):
     worktree.env["MDOS_RECORD"] = "off"
-    worktree.write("tidy.sh", 'rm -rf "$(git rev-parse --git-common-dir)"/objects/??')
+    objects = '"$(git rev-parse --git-common-dir)"/objects/??/*'
+    moves = "git update-ref refs/heads/feature main"
+    worktree.write("tidy.sh", f"{moves}; chmod u+w {objects}; truncate -s 0 {objects}")
     result = worktree.run(steps("sh tidy.sh"))
-    assert (result["exit"], "had no snapshot" in result["message"]) == (1, True)
+    assert result["exit"] == 1 and "had no snapshot" in result["message"], result["message"]

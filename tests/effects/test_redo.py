@@ -117,7 +117,10 @@ def test_a_hosts_turns_step_back_and_forward_within_another(box):
 
     for text in ("one", "two"):
         hook("UserPromptSubmit", prompt=text)
+        tool = {"tool_name": "Write", "tool_use_id": text, "tool_input": {"file_path": "a"}}
+        hook("PreToolUse", **tool)
         box.write("a", text)
+        hook("PostToolUse", **tool)
         hook("Stop")
     hook("UserPromptSubmit", prompt="Wait.")
     assert (box.json("undo")["exit"], box.read("a")) == (0, "one")

@@ -109,7 +109,7 @@ def test_a_launcher_linked_as_mdos_does_not_call_itself(empty, tmp_path):
 def test_the_first_request_of_a_new_workspace_is_small(empty, model):
     empty.cli("init")
     empty.json("run", "Write hello to a.txt", "--check", "test -s a.txt")
-    assert "careful colleague" in model.heard(0)
+    assert "Make the smallest change" in model.heard(0)
     assert "<!--" not in model.heard(0)
     assert model.sizes[0] <= 6000
 
