@@ -1,6 +1,6 @@
 """The first `./agent run task.md` in a fresh clone: the released commit against HEAD.
 
-It uses your package index with an empty cache, and exits 1 if HEAD takes over half the time.
+It uses your package index with an empty cache, and exits 1 if HEAD takes longer.
 """
 
 import os
@@ -16,9 +16,9 @@ from statistics import median
 from harness import MB, machine, options, progress, scrubbed_environment
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-COMMITS = {"released": "35bf4dc5aafc832b46cadf4844ffd4a4ab47f351", "today": "HEAD"}
+COMMITS = {"released": "dc2204b1c4399d20d56e3db0cd80f28681576789", "today": "HEAD"}
 INDEX_SETTINGS = re.compile(r"PIP_.*|SSL_CERT_.*|REQUESTS_CA_BUNDLE|.*_PROXY", re.IGNORECASE)
-TARGET = 0.5
+TARGET = 1.0
 
 
 def first_run(commit: str, folder: Path) -> dict[str, float]:

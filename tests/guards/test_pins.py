@@ -5,22 +5,17 @@ import json
 import pytest
 
 from mdos.core.journal import Change
-from mdos.guards.verify.pins import changed_pins
+from mdos.guards.verify.pins import Pins
 from mdos.system.common import matches
+from mdos.system.shell import invoked
 
 
-def pinned(path, before="a", after="b", *, check="pytest", others=(), protect=(), may_change=()):
+def pinned(path, before="a", after="b", *, check="pytest", others=()):
     contents = {f"f:644:1:{n}": text for n, text in enumerate((before, after)) if text is not None}
     entries = [e if e in contents else None for e in ("f:644:1:0", "f:644:1:1")]
-    found = changed_pins(
-        [Change(path, *entries)],
-        commands=[check],
-        protect=protect,
-        may_change=may_change,
-        existed={*others, *([path] if before is not None else [])},
-        read=lambda entry: contents[entry].encode(),
-    )
-    return [name for name, why in found if why] == [path]
+    existed = {*others, *([path] if before is not None else [])}
+    pins = Pins(invoked([check]), existed, lambda entry: contents[entry].encode())
+    return bool(pins.why(Change(path, *entries)))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +45,6 @@ def test_scripts_that_a_check_runs(check, path):
     assert pinned(path, check=check)
     assert pinned(path, after=None, check=check)
     assert not pinned(path, before=None, check=check)
-    assert not pinned(path, check=check, may_change=[path])
     assert not pinned("data.txt", check=check)
 
 
@@ -137,11 +131,6 @@ def test_new_files_that_take_over_or_not():
     assert not pinned("pyproject.toml", None, "[project]\nname='a'", others=tests)
     assert not pinned("tests/new/conftest.py", None, others=tests)
     assert not pinned("tests/test_b.py", None, others=tests)
-
-
-def test_protect_covers_added_files_and_yields_to_may_change():
-    assert pinned("data/new.csv", None, protect=["./data"])
-    assert not pinned("data/new.csv", None, protect=["data"], may_change=["*.csv"])
 
 
 @pytest.mark.parametrize(

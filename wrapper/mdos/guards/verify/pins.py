@@ -3,12 +3,11 @@
 import json
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
-from mdos.core.journal import Change, content_of, in_git, is_file
-from mdos.system.common import matches
-from mdos.system.shell import Invoked, invoked
+from mdos.core.journal import Change, content_of, is_file
+from mdos.system.shell import Invoked
 
 Read = Callable[[str | None], bytes | None]
 
@@ -40,33 +39,6 @@ _TEST_SECTION = re.compile(r"(tool:)?pytest|tox|testenv.*|tox:.*|coverage:.*")
 _PYTHON_RUNNERS = {"pytest", "_pytest", "pluggy", "unittest", "doctest", "coverage", "tox", "nox"}
 _NODE_RUNNERS = {"jest", "vitest", "mocha", "ava", "playwright", "cypress", "karma"}
 TEST = "it is a test, or a test's fixture, from before the run"
-
-
-def changed_pins(
-    changes: Iterable[Change],
-    *,
-    commands: Sequence[str],
-    protect: Sequence[str],
-    may_change: Sequence[str],
-    existed: Collection[str],
-    read: Read,
-) -> list[tuple[str, str]]:
-    """Each changed path that is pinned and not under `may_change`, with why it is pinned.
-
-    `commands` are the run's checks, and `existed` is every path from before the run.
-    """
-    found = []
-    pins = Pins(invoked(commands), existed, read)
-    for change in changes:
-        path = change.path
-        if change.before == change.after or in_git(path):
-            continue
-        if not (is_file(change.before) or is_file(change.after)):
-            continue
-        why = "it is under `protect`" if matches(protect, path) else pins.why(change)
-        if why and not matches(may_change, path):
-            found.append((path, why))
-    return sorted(found)
 
 
 class Pins:

@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 from mdos.system.common import UsageError, Workspace
 from mdos.system.common.phrases import one_line
@@ -102,11 +100,3 @@ def _log(workspace: Workspace, path: Path) -> list[Found]:
     with suppress(UsageError):
         return [Found(f"Log {path.name[:10]}: {line}", name) for line in day_lines(path)]
     return []
-
-
-# Kept only until the hosts' hooks use `briefing` and `workflow_offers`.
-NOT_OFFERED = ("budget", "intake", "persist", "verify", "improve", "compact-memory")
-
-
-def recall(workspace: Workspace, settings: object, task: str, *, budget_chars: int) -> Any:
-    return SimpleNamespace(memory=briefing(workspace, task, budget_chars), workflows=())
