@@ -313,3 +313,22 @@ def test_a_branch_cannot_bring_its_own_examiner(slugs, model):
     model.script(exams=exam(FAIR), reviews=[review()])
     assert codes(slugs.json("verify", TASK, "--base", "HEAD^")) == ["exam-failed"]
     assert "Go easy" not in json.dumps(model.exam_requests)
+
+
+def test_an_unsure_reviewer_is_quoted_and_no_other_is_asked_for(slugs, model):
+    slugs.write("slugs.py", RIGHT)
+    slugs.write("tests/test_more.py", cases(upper=("A", "a")))
+    model.script(exams=[done()], reviews=[review(sure=False, why="The comments are not given.")])
+    result = slugs.json("verify", "Address the review comments", "--base", "HEAD")
+    assert codes(result) == ["not-reviewed"]
+    assert "unsure: The comments are not given. To settle it" in result["message"]
+    assert "review_model" not in result["message"]
+    assert ": None" not in model.review_requests[0]["messages"][-1]["content"]
+
+
+def test_several_faults_of_the_work_get_one_piece_of_advice(slugs, model):
+    slugs.write("slugs.py", HALF)
+    model.script(exams=exam(FAIR), reviews=[review(task_met=False)])
+    result = slugs.json("verify", TASK, "--base", "HEAD")
+    assert codes(result) == ["exam-failed", "review-not-met"]
+    assert result["message"].endswith("To settle it, mend the work and verify it again.")

@@ -95,8 +95,7 @@ def request(
 ) -> Request:
     extras = extras or Extras()
     checks = "\n".join(
-        f"{_title(c)}$ {c.result.command.strip()}\nbefore: {c.result.before}, "
-        f"after: {c.result.after}\n{_output(c)}"
+        f"{_title(c)}$ {c.result.command.strip()}\n{_statuses(c)}\n{_output(c)}"
         for c in state.progress.checks.values()
     )
     sections = [
@@ -145,6 +144,11 @@ def _list_of(**properties: Any) -> dict[str, Any]:
 def _title(checked: Checked) -> str:
     claim = checked.result.claim
     return "" if claim.strip("`") == checked.result.command.strip() else f"{claim}\n"
+
+
+def _statuses(checked: Checked) -> str:
+    sides = {"before": checked.result.before, "after": checked.result.after}
+    return ", ".join(f"{side}: {status}" for side, status in sides.items() if status)
 
 
 def _output(checked: Checked) -> str:

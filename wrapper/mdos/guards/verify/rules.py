@@ -251,7 +251,7 @@ def _doubts(state: State, evidence: Evidence) -> Iterator[Ground]:
             yield doubt
     if failed := evidence.exam_failures:
         text = f"The work fails tests that were written blind: {', '.join(first(failed, 5))}"
-        yield Ground("exam-failed", text, f"mend what they show and {judge_again(state)}")
+        yield Ground("exam-failed", text, _mend(state))
 
 
 def _changed_as_asked(evidence: Evidence) -> bool:
@@ -263,7 +263,7 @@ def _changed_as_asked(evidence: Evidence) -> bool:
 
 def _objections(state: State, evidence: Evidence) -> Iterator[Ground]:
     """A model's opinion can keep a run from `achieved`, and cannot fail one."""
-    opinion, advice = evidence.opinion, f"mend what it names and {judge_again(state)}"
+    opinion, advice = evidence.opinion, _mend(state)
     for claim in evidence.upheld:
         yield Ground("objection-upheld", f"The reviewer showed: {claim}", advice)
     if opinion is None or opinion.finding != "not-met":
@@ -367,6 +367,11 @@ def _lack_of_proof(state: State, evidence: Evidence) -> Ground:
     if holds(state, evidence):
         text = "No check shows a change for the better, and no reviewer found the task met"
         advice = f"put a `review_model` in TOOLS.md and {again}"
+        if evidence.opinion:
+            why = one_line(evidence.opinion.why) or "no reason given"
+            text = f"No check shows a change for the better, and the reviewer was unsure: {why}"
+            redo = again if state.only_judges else "run it again"
+            advice = f"say in the task what the reviewer lacked and {redo}"
         return Ground("not-reviewed", text, f"{biting}, or {advice}" if suites(state) else advice)
     if any(c.result.old_code == "pass" for c in checked) and not evidence.only_tests:
         text = "The checks pass on the code as it was too, so the new tests show nothing about it"
@@ -389,6 +394,11 @@ def _lack_of_proof(state: State, evidence: Evidence) -> Ground:
 def could_not_run(what: str, why: str) -> Unverified:
     advice = f"To settle it, mend that and run `{program()} resume`."
     return Unverified(f"{what} could not run: {why.rstrip('.')}. {advice}")
+
+
+def _mend(state: State) -> str:
+    """One wording for every fault of the work, so that the advice is given once."""
+    return f"mend the work and {judge_again(state)}"
 
 
 def judge_again(state: State) -> str:
