@@ -1,6 +1,7 @@
 """The exam: tests that are written blind, and what the reviewer may say of them."""
 
 import json
+import shutil
 
 import pytest
 
@@ -332,3 +333,24 @@ def test_several_faults_of_the_work_get_one_piece_of_advice(slugs, model):
     result = slugs.json("verify", TASK, "--base", "HEAD")
     assert codes(result) == ["exam-failed", "review-not-met"]
     assert result["message"].endswith("To settle it, mend the work and verify it again.")
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
+@pytest.mark.parametrize("name", ["a_test.go", "z_test.go"])
+def test_what_passed_before_a_panic_counts_and_nothing_after_it(slugs, model, name):
+    def go_tests(**bodies):
+        tests = (f"func Test{name}(t *testing.T) {{ {body} }}\n" for name, body in bodies.items())
+        return 'package n\nimport "testing"\n' + "".join(tests)
+
+    slugs.write("TOOLS.md", "---\ntest: go test -vet=off ./...\n---\n")
+    slugs.write("go.mod", "module n\n")
+    slugs.write("n.go", "package n\nvar N = 1\n")
+    slugs.write("n_test.go", go_tests(Old=""))
+    slugs.commit()
+    slugs.write("n.go", "package n\nvar N = 2\n")
+    tests = go_tests(Passes="", Panics="if N != 1 { panic(N) }", Late="if N != 3 { t.Fail() }")
+    unfair = [{"test": "TestPanics", "why": "N is to change."}]
+    model.script(exams=[[write(name, tests), done()]], reviews=[review(unfair=unfair)])
+    result = slugs.json("verify", "Make N 3.", "--base", "HEAD")
+    assert (result["exam"]["passed"], result["proven"]) == (1, False), result["message"]
+    assert "may not have run" in slugs.read(result["receipt"])

@@ -213,6 +213,8 @@ class Sitting:
             if marks.failed:
                 marks.flaky = marks.failed - comparing.failing(self._report(look(self.timed)))
                 marks.failed -= marks.flaky
+        if marking.stopped_short(new):
+            _note(self.run, "The runner stopped at a failure, so some tests may not have run.")
         marks.passed = marking.own_passes(new, base)
         if marks.passed or marks.unloaded:
             self._on_old_code(marks, new, base)
@@ -227,6 +229,8 @@ class Sitting:
                 old = self._report(look(self.timed))
                 turned = marking.own_failures(old, base) - comparing.failing(new)
                 turned -= new.named("skip")
+                if marking.stopped_short(new):
+                    turned &= new.named("pass") | old.named("broken")
                 if turned and (old.named("broken") or not base.whole):  # Are they the exam's own?
                     before = remembered.look(self.run, self.old_code, self.check)
                     turned -= comparing.failing(before.report)

@@ -53,9 +53,18 @@ def own_failures(with_exam: Report, plain: Report) -> set[str]:
 
 
 def own_passes(with_exam: Report, plain: Report) -> int:
-    if with_exam.whole and plain.whole:
+    if plain.whole and _names_all_it_ran(with_exam):
         return len(with_exam.named("pass") - plain.tests.keys())
     return max(0, with_exam.passed - plain.passed)
+
+
+def stopped_short(report: Report) -> bool:
+    """Whether some tests were never reached, as after a panic in Go."""
+    return bool(report.cut) or (not report.whole and _names_all_it_ran(report))
+
+
+def _names_all_it_ran(report: Report) -> bool:
+    return len(report.tests) >= report.passed + report.failed + report.skipped
 
 
 def test_named(name: str, tests: Sequence[str]) -> str | None:
