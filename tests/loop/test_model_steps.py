@@ -107,11 +107,10 @@ def test_the_model_is_asked_for_checks_before_its_first_change(box, model, first
     assert len(model.review_requests) == 1
 
 
-def test_checks_are_fixed_once_work_begins(box, model):
+def test_a_check_that_is_cut_to_fit_the_work_needs_the_reviewers_word(box, model):
     model.script(plan("test -e wanted"), write("other", "x"), plan("test -e other"))
     result = box.run("Make the wanted file.")
-    assert result["status"] == "not-achieved"
-    assert [check["command"] for check in result["checks"]] == ["test -e wanted"]
+    assert result["status"] == "unverified" and "replaced its own check" in result["message"]
 
 
 @pytest.mark.parametrize("checks", [(), ("true",)])

@@ -54,7 +54,8 @@ def test_the_new_check_needs_approval_like_any_other(box, model):
     box.write("TOOLS.md", "## Rules\n| Command | Decision | Why |\n|-|-|-|\n| `cmp` | ask | x |\n")
     box.write("wanted.txt", "42\n")
     work = [shell("cp wanted.txt answer.txt"), done()]
-    model.script(plan(TYPO), work, [plan("cmp wanted.txt answer.txt"), done()])
+    corrected = [plan("cmp wanted.txt answer.txt"), done()]
+    model.script(plan(TYPO), work, corrected, reviews=[review()])
     result = box.json("run", "Make the answer 42.")
     assert result["waiting_for"] == "approval"
     while result["status"] == "waiting":

@@ -79,6 +79,11 @@ class Evidence:
         return next((doubt.paths for doubt in self.doubts if doubt.code == "tests-changed"), ())
 
     @property
+    def is_met(self) -> bool:
+        """Whether the reviewer found the task met."""
+        return self.opinion is not None and self.opinion.finding == "met"
+
+    @property
     def exam_failures(self) -> tuple[str, ...]:
         return self.exam.failed if self.exam else ()
 
@@ -290,8 +295,7 @@ def _support(state: State, evidence: Evidence) -> Iterator[Ground]:
         paths = evidence.changed_expectations
         text = f"The task asks for what is now expected in {', '.join(first(paths, 6))}"
         yield Ground("changed-as-asked", text, paths=paths)
-    is_met = evidence.opinion is not None and evidence.opinion.finding == "met"
-    if is_met and holds(state, evidence) and not (proof or evidence.exam_proves):
+    if evidence.is_met and holds(state, evidence) and not (proof or evidence.exam_proves):
         text = "No test proves the work, so this rests on the reviewer, who found the task met"
         yield Ground(ON_REVIEW, text if evidence.limits else f"Your checks hold. {text}")
 
@@ -314,6 +318,8 @@ def _without_a_model(state: State) -> Iterator[Ground]:
 
 def _proof(state: State, evidence: Evidence) -> Ground | None:
     proven = proofs(state)
+    if WITHDRAWN.get(state) and not evidence.is_met:  # Its new check may be cut to fit the work.
+        proven = [proof for proof in proven if proof.author == "person"]
     if turned := [proof for proof in proven if proof.before == "fail" and proof.scope != "test"]:
         whose = "Your" if any(proof.author == "person" for proof in turned) else "The model's own"
         return Ground("check-turned", f"{whose} check failed before the work and passes now")
@@ -355,6 +361,9 @@ def _lack_of_proof(state: State, evidence: Evidence) -> Ground:
         return Ground("answered", "Nothing was changed, so the model's answer is all there is")
     if state.may_be_question and state.footprint.refs and not state.changed().paths:
         return Ground("no-check", "The run only moved git refs, which no check covers")
+    if WITHDRAWN.get(state) and not evidence.is_met:
+        text = "The model replaced its own check after its work, and no reviewer found the task met"
+        return Ground("not-reviewed", text, anew)
     if lapsed := [c.result.claim for c in checked if c.no_proof == "lapsed"]:
         text = f"A step's check no longer passes at the end: {lapsed[0]}"
         return Ground("step-lapsed", text, f"make it pass and {again}")
