@@ -69,9 +69,9 @@ def test_a_runbook_is_reviewed_and_learned_and_passes_on_its_second_day(project,
 
     asked = project.json("learn", "--name", "weekly", "--replace", "--model", "host")
     assert TOTAL in asked["message"]
+    host.script(say(example({"sales.csv": "item,amount\nsalt,7\n"}, holds("total.txt", "7\n"))))
     project.json("resume", "--summary", draft(TOTAL, "Write a note.", REPORT))
-    other = example({"sales.csv": "item,amount\nsalt,7\n"}, holds("total.txt", "7\n"))
-    project.json("resume", "--summary", other)
+    assert "NR > 1" not in host.heard()  # A fresh call of the client wrote the second example.
     learned = project.json("approve")
     assert learned["status"] == "achieved", learned
     assert TOTAL in project.read(".mdos/WORKFLOWS/weekly.md")

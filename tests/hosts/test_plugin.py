@@ -54,7 +54,8 @@ def breaks_and_mends(host, turn):
 
 
 def test_one_session_from_a_subfolder(shop, host):
-    sh, say = host.sh, host.say
+    sh, say, mdos = host.sh, host.say, "python -m mdos"
+    start = f"{mdos} run 'Write zebra.txt.' --check 'test -s zebra.txt'"
     with host.session(cwd=shop.root / "src") as turn:
         breaks_and_mends(host, turn)
         assert "Use tabs." in host.heard(0) and "Verified work with mdos" in host.heard(0)
@@ -68,8 +69,12 @@ def test_one_session_from_a_subfolder(shop, host):
         assert all(shop.cli("redo").returncode == 0 for _ in range(5))
         assert count.read_text() == "2\n3\n4\n5\n" and "h * w" in shop.read("src/shapes.py")
 
-        mdos = "python -m mdos"
-        turn(sh(f"{mdos} run 'Write zebra.txt.' --check 'test -s zebra.txt'"), *[say("No.")] * 4)
+        if host.name == "codex":  # Its sandbox covers only the folder where it started.
+            turn(sh(start), say("It can't."))
+            assert "start the agent in" in host.heard()
+
+    with host.session() as turn:
+        turn(sh(start), *[say("No.")] * 4)
         turn(say("A summary."), prompt="/compact")
         turn(sh(f"{mdos} approve"), say("Here is my plan."), plan=True)
         assert "Use tabs." in host.heard() and "Go on with it if the user" in host.heard()

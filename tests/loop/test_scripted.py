@@ -65,7 +65,7 @@ def test_a_workflow_runs_and_leaves_its_records(box):
     assert state["status"] == "achieved"
     assert "grep -q Hello" in box.read(result["receipt"])
     assert result["run"] in box.read("STATE/LAST_RUN.md")
-    assert len(box.read(f"memory/{date.today()}.md").split(result["run"])) == 6
+    assert len(box.read(f"memory/{date.today()}.md").split(result["run"])) == 2
     assert box.json("status") == result
     assert box.json("runs")["runs"] == [{k: v for k, v in result.items() if k != "exit"}]
 

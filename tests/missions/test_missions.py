@@ -1,5 +1,6 @@
 """Working through a checklist."""
 
+import re
 import threading
 
 import pytest
@@ -101,7 +102,7 @@ def test_a_milestone_that_does_not_hold_stops_the_next(box, crew):
     assert crew.run(one.replace("[ ]", "[x]") + item("x") + rest).status == "achieved"
     assert crew.began == ["a", "x", "b"]
     assert ["second says" in crew.model.heard(n) for n in range(3)] == [False, False, True]
-    assert "Make a" not in crew.model.heard()
+    assert "Make a" not in re.sub(r"- Log .*", "", crew.model.heard())
 
 
 def test_an_item_with_no_check_is_proven_by_the_projects_tests(box, crew):

@@ -16,7 +16,7 @@ from mdos.core.plugins.loading import plugins
 from mdos.core.run import Run, assemble
 from mdos.core.team import Team, choose_team
 from mdos.guards.effects import undecided
-from mdos.system.common import UsageError, inside_worker, is_locked, locked, program
+from mdos.system.common import MdosError, UsageError, inside_worker, is_locked, locked, program
 from mdos.system.tools import in_place
 from mdos.workspace.config import load_keys, load_settings
 from mdos.workspace.skills import with_project
@@ -122,6 +122,11 @@ def _saved(
     options: Options, team: Team, run_id: str, first: Sequence[ev.Event] = ()
 ) -> Iterator[Run]:
     workspace, listeners = options.workspace, list(options.watcher.listeners)
+    if not os.access(workspace.logs if workspace.logs.is_dir() else workspace.root, os.W_OK):
+        raise MdosError(
+            f"the workspace {workspace.root} is read-only here, so no run can be recorded. "
+            f"From an agent's sandbox, run this outside it, or start the agent in {options.project}"
+        )
     if on_use := options.place.on_use:
         listeners.insert(0, lambda *_: on_use())
     with ExitStack() as stack:
