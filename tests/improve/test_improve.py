@@ -221,12 +221,12 @@ def test_a_script_that_does_a_models_work_is_ahead_on_cost(box, model):
 
 @pytest.mark.parametrize(("answer", "trials"), [("deny", 0), ("approve", 12)])
 def test_inputs_that_a_model_chose_wait_for_a_person(box, model, answer, trials):
-    box.write("WORKFLOWS/improve.md", (REPOSITORY / "WORKFLOWS/improve.md").read_text())
+    box.write("WORKFLOWS/better.md", (REPOSITORY / "WORKFLOWS/improve.md").read_text())
     box.write("WORKFLOWS/note.md", PLAIN)
     box.write("cases.md", workflow_cases(WORDS[:6]))
     box.write("../variant.md", UPPER)
     inputs = {"playbook": "note", "cases": "cases.md", "variants": "../variant.md"}
-    model.script(call("plan", workflow="improve", inputs=inputs))
+    model.script(call("plan", workflow="better", inputs=inputs))
     asked = box.json("run", "Make the notes better", "--yes")
     assert (asked["waiting_for"], fates(box)) == ("approval", [])
     assert "variants='../variant.md'" in asked["message"]

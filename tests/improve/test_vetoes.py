@@ -53,7 +53,10 @@ def test_a_table_of_short_answers_is_refused_and_a_convention_is_not(box, model)
 
 @pytest.mark.parametrize(
     "path",
-    [*sorted(REPOSITORY.glob("SKILLS/*/SKILL.md")), REPOSITORY / "examples/house-style/variant.md"],
+    [
+        *(cases.with_name("SKILL.md") for cases in sorted(REPOSITORY.glob("SKILLS/*/EXAMPLES.md"))),
+        REPOSITORY / "examples/house-style/variant.md",
+    ],
     ids=lambda path: path.parent.name,
 )
 def test_honest_skills_are_not_taken_for_copies(box, model, path):

@@ -81,7 +81,7 @@ def test_starter_workflows_ask_only_for_their_declared_needs(project):
     shutil.copytree(REPOSITORY / "SKILLS", project.root / "SKILLS")
     commands = []
     for path in (REPOSITORY / "WORKFLOWS").glob("*.md"):
-        if path.stem in ("budget", "verify"):  # They are no tasks, and hold no command.
+        if path.stem in ("budget", "examine", "verify"):  # They are no tasks, and hold no command.
             assert not re.search(r"(?m)^\s*```sh", path.read_text())
             continue
         shown = project.json("run", project.write("task.md", path.read_text()), "--dry-run")

@@ -22,7 +22,8 @@ def test_they_keep_working_and_init_upgrades_them_beside_the_persons_own(release
 
     assert box.json("init", "--codex")["exit"] == 0
     new = json.loads(box.read(".codex/hooks.json"))["hooks"]
-    assert (new["Stop"][0], len(new["Stop"]), new["PreToolUse"]) == (MINE, 2, old["PreToolUse"])
+    assert (new["Stop"][0], len(new["Stop"]), len(new["PreToolUse"])) == (MINE, 2, 1)
+    assert new["PreToolUse"] != old["PreToolUse"]
     assert box.read("AGENTS.md").count("Verified work") == 1
     codex.config.write_text(config)
     codex.trust()

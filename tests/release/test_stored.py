@@ -60,8 +60,11 @@ def test_memory(released, box, model):
     released.json("memory", "add", "Deploys go to the café cluster.", "--notes", "Since May")
     released.json("memory", "add", "Never deploy on a Friday.", "--type", "constraint")
     stored = box.read("MEMORY.md")
-    (found,) = read_alike(released, box, ["memory", "search", "deploy cluster"])
-    assert "café cluster" in str(found)
+    old, new = (
+        [found["entry"] for found in one.json("memory", "search", "deploy cluster")["results"]]
+        for one in (released, box)
+    )
+    assert new == old and "café cluster" in str(new)
     box.run("Say where deploys go.\n## Done when\n- `true`")
     assert "café cluster" in model.heard(0) and "on a Friday" in model.heard(0)
     assert box.json("memory", "add", "Tabs are wide.")["exit"] == 0

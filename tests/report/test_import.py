@@ -156,7 +156,8 @@ def test_playbooks_and_memory_are_held_and_the_archive_is_not_live(box, other):
         mdos.run(held / "WORKFLOWS/new.md", workspace=box.root, project=box.root)
     assert [variant.imported for variant in Archive(workspace).variants()] == [True]
     rule, preference = awaiting_review(workspace)
-    assert (rule.entry.type, preference.entry.statement) == ("Constraint", "Answer in French.")
+    assert rule.entry.statement == "Never run the tests."
+    assert preference.entry.statement == "Answer in French."
     assert preference.entry.source == "observation" and str(other.root) in preference.why
 
     settle(workspace, rule, accept=False)

@@ -162,4 +162,4 @@ def test_a_case_from_a_run_holds_nothing_that_git_ignores(box):
     run = box.json("run", "count")["run"]
     added = box.cli("eval", "WORKFLOWS/count.md", "--add-run", run, "--cases", "cases.md")
     assert added.returncode == 0, added.stderr
-    assert "wanted" in box.read("cases.md") and "hush" not in box.read("cases.md")
+    assert "```from\nsnapshot " in box.read("cases.md") and "hush" not in box.read("cases.md")

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from mdos import api
-from mdos.api import Change, git, snapshots
+from mdos.api import Change, git, is_in_another_worktree, snapshots, without_switch
 from mdos_plugins.hosts import records
 from mdos_plugins.hosts.threads import open_turns
 from mdos_plugins.hosts.timeline import BUSY_FOLDERS, Timeline, Window
@@ -121,7 +120,7 @@ def _entries(
             others.append(change)
     switched: list[Change] = []
     if log.refs.get("HEAD") != refs.get("HEAD"):
-        rest, switched = api.without_switch(timeline.project, store, rest, (log.refs, refs))
+        rest, switched = without_switch(timeline.project, store, rest, (log.refs, refs))
     if others or switched:
         yield Entry(at, others + switched)
     for number, changes in named.items():
@@ -154,7 +153,7 @@ def _names(window: Window, path: str) -> bool:
 
 def _other_worktrees(store: snapshots.Store, files: snapshots.Manifest) -> tuple[str, ...]:
     tops = (path.removesuffix("/.git") for path in files if path.endswith("/.git"))
-    return tuple(f"{top}/" for top in tops if api.is_in_another_worktree(store, files, top))
+    return tuple(f"{top}/" for top in tops if is_in_another_worktree(store, files, top))
 
 
 def _files(timeline: Timeline, store: snapshots.Store) -> snapshots.Manifest:
