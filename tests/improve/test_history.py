@@ -32,6 +32,14 @@ def test_commits_become_cases_and_the_others_say_why_not(box):
     assert (len(again["cases"]), box.read("EXAMPLES.md")) == (1, text)
 
 
+def test_a_version_file_that_an_install_wrote_is_lent(box):
+    make_history(box, 0)
+    box.write(".git/info/exclude", "_version.py\n")
+    box.write("words/_version.py", "version = '1.0'\n")
+    commit(box, "Add the word ant to the package", "ant", code="from ._version import version\n")
+    assert len(box.json("cases", "--from-history")["cases"]) == 1
+
+
 @pytest.mark.parametrize(
     ("change", "said"),
     [

@@ -100,6 +100,17 @@ def files_at(project: Path, commit: str) -> Files:
     return files
 
 
+def version_files(project: Path) -> Files:
+    """What an install writes into a Python package from git's tags. No commit holds it."""
+    ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    paths = (project / name for name in git.git(project, *ignored) or ())
+    return {
+        str(path.relative_to(project)): packed(path.read_bytes())
+        for path in paths
+        if path.name in ("_version.py", "version.py") and path.is_file()
+    }
+
+
 def other_checkouts(project: Path) -> list[str]:
     """Where else on this machine git knows the project's history to be."""
     listed = git.git(project, "worktree", "list", "--porcelain") or []

@@ -64,7 +64,7 @@ def load_start(case: Case, workspace: Workspace, project: Path, test: tuple[str,
     )
     changed = {path for path, _ in before.items() ^ after.items()} - set(GUIDES)
     return Start(
-        before,
+        history.version_files(project) | before,
         str(project),
         test,
         tests={path: value for path, value in after.items() if is_test(path)},
