@@ -71,3 +71,8 @@ def test_the_projects_own_path_leads_into_the_copy(project):
     project.write("data", "old\n")
     project.sh('ln -s "$PWD/data" alias')
     replays_the_old(project, f"cat alias {project.root}/data | uniq", "data")
+
+
+def test_a_copy_uses_the_projects_go_builds(box):
+    box.run(steps('mkdir -p "$GOCACHE"; touch "$GOCACHE/built"; echo "$GOCACHE" > where'))
+    assert box.json("replay")["difference"] is None

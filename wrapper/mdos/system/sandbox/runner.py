@@ -37,6 +37,17 @@ def project_cache(project: Path) -> Path:
     return user_cache().resolve() / "projects" / digest(str(project))
 
 
+def _shared_go_cache(fence: Fence) -> Path | None:
+    """A copy that may see its original's builds is spared compiling Go's standard library again.
+
+    Go files a build under its content, so one version of the code never stands in for another.
+    """
+    if fence.copy is None:
+        return None
+    builds = project_cache(fence.copy.original) / "go-build"
+    return builds if builds.is_dir() and not any(map(builds.is_relative_to, fence.hidden)) else None
+
+
 class Sandbox:
     """Runs a run's commands one at a time, apart from its `jobs`, which are in the background.
 
@@ -56,6 +67,9 @@ class Sandbox:
             lasting = not cache.is_relative_to(fence.project) and can_write(cache)
             self._own += (cache,) if lasting else ()
             self._caches = fence.furnish(cache if lasting else self.temp / "cache", self.temp)
+            if lasting and (builds := _shared_go_cache(fence)):
+                self._own += (builds,)
+                self._caches["GOCACHE"] = str(builds)
             self._planner = Planner(fence, self._own)
         self.tmp = self._private_tmp()
         self.jobs: dict[str, Job] = {}
