@@ -126,6 +126,13 @@ def test_a_bad_exam_changes_nothing(slugs, model, exams, said):
     assert len(model.exam_requests) <= 10
 
 
+def test_work_that_hangs_on_the_exam_fails_it(slugs, model):
+    hangs = RIGHT.replace("    return", "    while '   ' in text: pass\n    return")
+    model.script([write("slugs.py", hangs), done()], exams=exam(FAIR), reviews=[review()] * 2)
+    result = slugs.run(f"---\ntimeout: 4\n---\n{TASK}")
+    assert (codes(result), result["exam"]["failed"]) == (["exam-failed"], ["tests/test_exam.py"])
+
+
 SITE = ".venv/lib/python3/site-packages"
 SPREAD = f"""
 cp ../work.py slugs.py; git stash -q; git stash apply -q; git commit -qam "$(tail -1 slugs.py)"
@@ -335,13 +342,35 @@ def test_several_faults_of_the_work_get_one_piece_of_advice(slugs, model):
     assert result["message"].endswith("To settle it, mend the work and verify it again.")
 
 
+def go_tests(**bodies):
+    tests = (f"func Test{name}(t *testing.T) {{ {body} }}\n" for name, body in bodies.items())
+    return 'package n\nimport "testing"\n' + "".join(tests)
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [(3, ["exam-passed", "changed-as-asked"]), (2, ["tests-changed", "exam-failed"])],
+)
+def test_old_tests_that_no_longer_compile_do_not_stop_the_exam(slugs, model, value, found):
+    slugs.write("TOOLS.md", "---\ntest: go test -vet=off ./...\n---\n")
+    slugs.write("go.mod", "module n\n")
+    slugs.write("n.go", "package n\nvar old, N = 0, 1\n")
+    slugs.write("n_test.go", go_tests(Name="_ = old"))
+    slugs.write("other_test.go", go_tests(Other=""))
+    slugs.commit()
+    slugs.write("n.go", f"package n\nvar fresh, N = 0, {value}\n")
+    slugs.write("n_test.go", go_tests(Name="_ = fresh"))
+    blind = write("exam_test.go", go_tests(Three="if N != 3 { t.Fail() }"))
+    asked = [{"path": "n_test.go", "quote": "rename old to fresh"}]
+    model.script(exams=[[blind, done()]], reviews=[review(asked=asked)])
+    result = slugs.json("verify", "Make N 3, and rename old to fresh.", "--base", "HEAD")
+    assert codes(result) == found, result["message"]
+
+
 @pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
 @pytest.mark.parametrize("name", ["a_test.go", "z_test.go"])
 def test_what_passed_before_a_panic_counts_and_nothing_after_it(slugs, model, name):
-    def go_tests(**bodies):
-        tests = (f"func Test{name}(t *testing.T) {{ {body} }}\n" for name, body in bodies.items())
-        return 'package n\nimport "testing"\n' + "".join(tests)
-
     slugs.write("TOOLS.md", "---\ntest: go test -vet=off ./...\n---\n")
     slugs.write("go.mod", "module n\n")
     slugs.write("n.go", "package n\nvar N = 1\n")

@@ -31,6 +31,7 @@ from mdos.core.verdict import remembered
 from mdos.guards.verify import comparing, reviewer
 from mdos.guards.verify import exam as marking
 from mdos.guards.verify.exam import Marks
+from mdos.guards.verify.pins import is_code, is_test
 from mdos.guards.verify.rules import SUITE_CLAIM, Evidence
 from mdos.guards.verify.work import Work
 from mdos.system.common import MdosError, digest, write_atomic
@@ -51,7 +52,7 @@ UNFENCED = (
 
 
 @dataclass(frozen=True)
-class Paper:
+class ExamFiles:
     """The exam for one wording of the task. Its `files` are snapshot entries, by their paths.
 
     They and the examiner's `journal` stay in the store, out of the worker's sight, until `keep`.
@@ -62,7 +63,7 @@ class Paper:
     journal: str = ""
 
 
-PAPER = Store("exam.paper", Paper)
+FILES = Store("exam.paper", ExamFiles)
 
 
 class NotRun(Exception):
@@ -72,55 +73,70 @@ class NotRun(Exception):
 def examine(run: Run, work: Work, evidence: Evidence) -> None:
     """Add the exam's results to the evidence. Whatever goes wrong with it changes nothing."""
     try:
-        paper = _paper(run)
+        written = _exam_files(run)
     except NoModel:
         return _note(run, "There was no exam, because no review_model or other model is set up.")
     except (MdosError, OSError) as error:
         return _note(run, f"There was no exam: {error}")
-    if not paper.files:
+    if not written.files:
         return _note(run, "The examiner added no test, so the exam changes nothing.")
     passed, outputs = 0, dict[str, str]()
     for command in run.settings.tests:
-        sitting = Sitting(run, work, paper, command)
+        exam_run = ExamRun(run, work, written, command)
         try:
-            marks = sitting.marks()
+            marks = exam_run.marks()
+            if exam_run.has_broken_tests and work.altered and not (marks.passed or marks.failed):
+                exam_run = ExamRun(run, _without_altered_tests(work), written, command)
+                marks = exam_run.marks()
         except NotRun as why:
             _note(run, f"The exam could not be run with `{one_line(command, 100)}`: {why}")
             continue
         passed += marks.passed
-        outputs |= {test: sitting.output(test) for test in sorted(marks.failed)}
+        outputs |= {test: exam_run.output(test) for test in sorted(marks.failed)}
         evidence.exam_proves |= bool(marks.turned)
         _note_marks(run, marks)
     if not (passed or outputs):
         return _note(run, "No test of the exam gave a result, so it changes nothing.")
     evidence.exam = Exam(passed + len(outputs), passed, tuple(outputs))
-    evidence.exam_outputs, evidence.exam_files = outputs, paper.files
+    evidence.exam_outputs, evidence.exam_files = outputs, written.files
     return None
+
+
+def _without_altered_tests(work: Work) -> Work:
+    """Old tests that no longer compile can stop the exam's too, as in a Go package.
+
+    Taking this work back leaves neither version of a test file that it altered.
+    """
+    altered = [
+        replace(change, before=None) if is_test(change.path) and is_code(change.path) else change
+        for change in work.altered
+    ]
+    return replace(work, altered=altered)
 
 
 def keep(run: Run) -> None:
     """Put the exam in LOGS/. Its tests are a patch, since a runner would find them as files."""
-    if not (paper := PAPER.get(run.state)):
+    if not (written := FILES.get(run.state)):
         return
     folder, store = run.workspace.logs / run.state.run / "exam", run.project.store
-    write_atomic(folder / "examiner.jsonl", store.get(paper.journal) or b"")
-    if paper.files:
-        added = [Change(path, None, entry) for path, entry in paper.files.items()]
+    write_atomic(folder / "examiner.jsonl", store.get(written.journal) or b"")
+    if written.files:
+        added = [Change(path, None, entry) for path, entry in written.files.items()]
         write_atomic(folder / "tests.patch", run.journal.scrub(patch(store, added).text))
         place = from_project(run, f"LOGS/{run.state.run}/exam/tests.patch")
         inner = run.project.root.relative_to(repository_of(run.project.root) or run.project.root)
         flags = [f"--directory={inner}"] if inner.name else []
         command = shlex.join(["git", "apply", *flags, place])
-        files = ", ".join(first(sorted(paper.files), 6))
+        files = ", ".join(first(sorted(written.files), 6))
         _note(run, f"Its tests are not in the project. To add {files}, run `{command}`.")
 
 
-def _paper(run: Run) -> Paper:
+def _exam_files(run: Run) -> ExamFiles:
     """The examiner is paid once, however often the work comes back."""
     words = reviewer.task_words(run.state, with_goals=True)
-    paper, store = PAPER.get(run.state), run.project.store
-    if paper and paper.task == digest(words) and all(map(store.locate, paper.files.values())):
-        return paper
+    written, store = FILES.get(run.state), run.project.store
+    if written and written.task == digest(words) and all(map(store.locate, written.files.values())):
+        return written
     runbook = _runbook(run)
     commands = ", ".join(f"`{command}`" for command in run.settings.tests)
     task = as_data("task", run.journal.scrub(words))
@@ -140,9 +156,9 @@ def _paper(run: Run) -> Paper:
         files = _take_files(run, child)
         lines = (json.dumps({type(e).__name__: e}, default=encode) for e in child.journal.events)
         journal = store.put(run.journal.scrub("\n".join(lines) + "\n").encode())
-    paper = Paper(digest(words), files, journal)
-    run.emit(PAPER.set(paper))
-    return paper
+    written = ExamFiles(digest(words), files, journal)
+    run.emit(FILES.set(written))
+    return written
 
 
 def _runbook(run: Run) -> Playbook:
@@ -179,18 +195,18 @@ def _take_files(run: Run, child: Run) -> dict[str, str]:
     return files
 
 
-class Sitting:
+class ExamRun:
     """One command of `test`, with the exam's files beside the project's tests as they were.
 
     The worker's own tests and runner settings have no part in it.
     """
 
-    def __init__(self, run: Run, work: Work, paper: Paper, command: str) -> None:
-        self.run, self.check, self.name = run, Check(SUITE_CLAIM, command), min(paper.files)
+    def __init__(self, run: Run, work: Work, written: ExamFiles, command: str) -> None:
+        self.run, self.check, self.name = run, Check(SUITE_CLAIM, command), min(written.files)
         self.new_code = work.tests
         self.old_code = [*work.tests, *work.code, *work.generated]
-        folders = {str(folder) for path in paper.files for folder in PurePath(path).parents[:-1]}
-        entries = dict.fromkeys(sorted(folders), "d:755") | paper.files
+        folders = {str(folder) for path in written.files for folder in PurePath(path).parents[:-1]}
+        entries = dict.fromkeys(sorted(folders), "d:755") | written.files
         # Taking these back puts the exam's files in.
         self.exam = [Change(path, entry, None) for path, entry in entries.items()]
 
@@ -198,11 +214,27 @@ class Sitting:
         plain = remembered.look(self.run, self.new_code, self.check)
         self.has_report = plain.report is not None
         base = plain.report or Report(whole=True)
+        self.has_broken_tests = bool(base.named("broken"))
         if not self.has_report and plain.status != "pass":
             raise NotRun("the project's tests fail as they were, and no report says which")
         limit = SPARE_SECONDS + SLOWDOWN * plain.outcome.seconds
         limit = min(limit, self.run.state.playbook.timeout or limit)
         self.timed = replace(self.check, pace=Pace(timeout=round(limit, 1)))
+        try:
+            marks, new = self._on_new_code(base)
+        except NotRun:
+            return self._blame_the_work(base)
+        if marking.stopped_short(new):
+            _note(self.run, "The runner stopped at a failure, so some tests may not have run.")
+        marks.passed = marking.own_passes(new, base)
+        if marks.passed or marks.unloaded:
+            self._on_old_code(marks, new, base)
+        return marks
+
+    def output(self, test: str) -> str:
+        return failure_text(self.run, self.now.outcome, self.now.report, [test])
+
+    def _on_new_code(self, base: Report) -> tuple[Marks, Report]:
         marks = Marks()
         with without(self.run, [*self.new_code, *self.exam]) as look:
             self.now = look(self.timed)
@@ -213,15 +245,20 @@ class Sitting:
             if marks.failed:
                 marks.flaky = marks.failed - comparing.failing(self._report(look(self.timed)))
                 marks.failed -= marks.flaky
-        if marking.stopped_short(new):
-            _note(self.run, "The runner stopped at a failure, so some tests may not have run.")
-        marks.passed = marking.own_passes(new, base)
-        if marks.passed or marks.unloaded:
-            self._on_old_code(marks, new, base)
-        return marks
+        return marks, new
 
-    def output(self, test: str) -> str:
-        return failure_text(self.run, self.now.outcome, self.now.report, [test])
+    def _blame_the_work(self, base: Report) -> Marks:
+        """The exam hung or crashed. That is a failure if it does so twice, but not on the old code.
+
+        Raises NotRun otherwise.
+        """
+        with without(self.run, [*self.old_code, *self.exam]) as look:
+            self._report(look(self.timed))
+        try:
+            self._on_new_code(base)
+        except NotRun:
+            return Marks(failed={self.name})
+        return Marks(flaky={self.name})
 
     def _on_old_code(self, marks: Marks, new: Report, base: Report) -> None:
         with without(self.run, [*self.old_code, *self.exam]) as look:

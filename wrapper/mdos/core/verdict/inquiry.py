@@ -234,8 +234,8 @@ class Inquiry:
 
     def _examine(self) -> None:
         run, state = self.run, self.run.state
-        by_host = run.team.is_outside and not state.only_judges
-        if not self.wants_exam and (by_host or os.environ.get("MDOS_EXAM") == "off"):
+        by_caller = run.team.is_outside and not state.only_judges
+        if not self.wants_exam and (by_caller or os.environ.get("MDOS_EXAM") == "off"):
             return
         if run.options.graded or not (run.settings.tests and state.progress.model_steps):
             return

@@ -19,7 +19,7 @@ from mdos.system.runners import RUNNERS, SILENT, Reading
 from mdos.system.shell import invoked, script
 from mdos.system.snapshots import diff
 
-HOOK_SECONDS = 20
+SLOW_SECONDS = 20
 
 
 class Suite:
@@ -88,7 +88,7 @@ class Suite:
         """See whether a test that fails on the code as it was, twice, passes now."""
         if not self.work.code:
             return self._record(replace(self.checked.result, old_code="pass"), self.checked)
-        is_slow = self.now.outcome.seconds > HOOK_SECONDS
+        is_slow = self.now.outcome.seconds > SLOW_SECONDS
         if self.run.options.seal and is_slow and not self.work.tests:
             return None  # A host is kept waiting, and no new test could be the proof.
         old = self.before if not self.work.tests else None
