@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mdos.core.journal import Usage
-from mdos.system.common import need
+from mdos.system.common import digest, need, user_cache, write_atomic
 from mdos.system.models.actions import examples
 from mdos.system.models.protocol import Request
 from mdos.system.models.sizes import each, most_tokens
@@ -107,17 +107,24 @@ def find_entry(name: str) -> dict[str, Any]:
     # Ollama states its own limits, and may well be offline.
     if name and not name.startswith("ollama/"):
         need("litellm")
-    return _entry_in(_read_table(), name)
-
-
-def _read_table() -> dict[str, Any]:
-    """It has several megabytes, so it is not kept."""
     if folder := litellm_folder():
         with suppress(OSError, ValueError):
-            table: dict[str, Any] = json.loads((folder / _TABLE).read_text(encoding="utf-8"))
-            table.pop("sample_spec", None)
-            return table
+            return _cached_entry(folder / _TABLE, name)
     return {}
+
+
+def _cached_entry(path: Path, name: str) -> dict[str, Any]:
+    """The table has several megabytes, so it is read once for each model and version of it."""
+    status = path.stat()
+    cached = user_cache() / "prices" / digest(name, f"{path} {status.st_size} {status.st_mtime_ns}")
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(cached.read_bytes()))
+    table = json.loads(path.read_text(encoding="utf-8"))
+    table.pop("sample_spec", None)
+    if entry := _entry_in(table, name):
+        with suppress(OSError):
+            write_atomic(cached, json.dumps(entry))
+    return entry
 
 
 def _entry_in(table: dict[str, Any], name: str) -> dict[str, Any]:

@@ -142,7 +142,18 @@ class Registry:
         return checked
 
 
+def _is_plain_text(given: Any, schema: dict[str, Any]) -> bool:
+    """Whether a call gives text where text is wanted, and all that is required, as most do."""
+    if not isinstance(given, dict) or schema.keys() - {"type", "properties", "required"}:
+        return False
+    known = schema.get("properties", {})
+    fits = all(isinstance(value, str) and known.get(key) == TEXT for key, value in given.items())
+    return fits and given.keys() >= set(schema.get("required", ()))
+
+
 def _first_problem(given: Any, schema: dict[str, Any]) -> "ValidationError | None":
+    if _is_plain_text(given, schema):
+        return None  # jsonschema takes 50 ms and 5 MB to load.
     from jsonschema import Draft202012Validator
     from referencing import Registry as NoRemoteReferences
 

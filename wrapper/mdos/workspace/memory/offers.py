@@ -3,11 +3,13 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from mdos.system.common import UsageError, Workspace
 from mdos.system.common.phrases import one_line
 from mdos.system.prompts import render
 from mdos.workspace.config import Settings
+from mdos.workspace.markdown import read_text, split_front_matter
 from mdos.workspace.memory.ranking import fitting, ranked
 from mdos.workspace.memory.records import OWN_RUNBOOKS, record_of
 from mdos.workspace.playbooks import load_playbook, workflow_paths
@@ -36,7 +38,7 @@ class Offer:
 
 
 def workflow_offers(workspace: Workspace) -> list[Offer]:
-    """All but mdos's own runbooks, and those that cannot be read or keep failing."""
+    """All but mdos's own runbooks, and those that have no readable description or keep failing."""
     offers = []
     for path in workflow_paths(workspace):
         if path.stem.lower() in OWN_RUNBOOKS:
@@ -44,11 +46,20 @@ def workflow_offers(workspace: Workspace) -> list[Offer]:
         if record_of(workspace, os.path.relpath(path, workspace.root)).out:
             continue
         with suppress(UsageError):
-            workflow = load_playbook(path)
-            description = workflow.description or workflow.title or workflow.brief
-            inputs = tuple(declared.name for declared in workflow.inputs)
-            offers.append(Offer("workflow", path.stem, description, inputs))
+            offers.append(_workflow_offer(path))
     return offers
+
+
+def _workflow_offer(path: Path) -> Offer:
+    """A model's run starts with these, so a workflow is read in full only where it must be."""
+    front = split_front_matter(read_text(path), str(path))
+    values = {key.lower(): value for key, value in front.values.items()}
+    description, inputs = values.get("description"), values.get("inputs", {})
+    if description and isinstance(description, str) and isinstance(inputs, dict):
+        return Offer("workflow", path.stem, description, tuple(inputs))
+    workflow = load_playbook(path)
+    description = workflow.description or workflow.title or workflow.brief
+    return Offer("workflow", path.stem, description, tuple(one.name for one in workflow.inputs))
 
 
 def _skill_offers(workspace: Workspace, settings: Settings) -> list[Offer]:
