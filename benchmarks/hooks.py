@@ -29,6 +29,7 @@ EVENTS = {
 ROWS = {
     **{event: ([event], 1.0) for event in EVENTS},
     "around a tool": (["PreToolUse", "PostToolUse"], 0.5),
+    "around a turn": (["UserPromptSubmit", "Stop"], None),
     "a whole turn": (list(EVENTS)[1:], None),
     "after an edit": (["edit"], None),
 }

@@ -15,6 +15,7 @@ import sys
 import sysconfig
 import tomllib
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -152,9 +153,10 @@ def set_up(turn: int) -> None:
             (PENDING / name).touch()
 
     INSTALLED_DEV.unlink(missing_ok=True)
-    install(turn, pins_for(heavy_installed()))
+    with ThreadPoolExecutor() as meanwhile:
+        meanwhile.submit(compileall.compile_dir, ROOT / "wrapper", quiet=2)
+        install(turn, pins_for(heavy_installed()))
     link_source()
-    compileall.compile_dir(ROOT / "wrapper", quiet=2)
     UNFINISHED.write_bytes(pins)
     UNFINISHED.replace(INSTALLED)
     say("ready")

@@ -1,6 +1,5 @@
 """The entry point. Commands are imported when named, and errors are handled here, once."""
 
-import gc
 import io
 import json
 import os
@@ -142,7 +141,6 @@ def _crash_report(error: Exception) -> str:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -22,6 +22,12 @@ from mdos_plugins.hosts.timeline import Timeline
 
 MOST_BYTES = 10_000_000
 MOST_UNPAIRED = 50
+_BETWEEN_TOOLS = {
+    "SessionStart": "mdos_plugins.hosts.session:start",
+    "UserPromptSubmit": "mdos_plugins.hosts.prompt:submit",
+    "Stop": "mdos_plugins.hosts.stop:stop",
+    "SubagentStop": "mdos_plugins.hosts.stop:subagent_stop",
+}
 _SESSION = re.compile(rb'"session_id": *"([\w-]+)"')
 
 
@@ -113,20 +119,14 @@ def _between_tools(call: Call, here: Timeline | None, reply: Reply) -> None:
         return tools.note_agent(call.thread, agent)
     if agent and call.name != "SubagentStop":
         return None
+    import pkgutil
     import shutil
-
-    from mdos_plugins.hosts import start, stop
 
     for variable in (caller.CODEX, caller.CLAUDE):  # A hook is no command of the host's.
         os.environ.pop(variable, None)
     os.environ.setdefault("MDOS_PROGRAM", "mdos" if shutil.which("mdos") else "./agent")
-    hooks = {
-        "SessionStart": start.session,
-        "UserPromptSubmit": start.prompt,
-        "Stop": stop.stop,
-        "SubagentStop": stop.subagent_stop,
-    }
-    return hooks[call.name](call, here, reply)
+    pkgutil.resolve_name(_BETWEEN_TOOLS[call.name])(call, here, reply)
+    return None
 
 
 def _is_repeat(call: Call) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from mdos.api import (
     OUTSIDE,
     UNPROVEN,
+    Baseline,
     History,
     MdosError,
     Playbook,
@@ -26,10 +27,11 @@ from mdos.api import (
     program,
     render,
     sandbox,
+    snapshots,
     wording,
 )
 from mdos.api import events as ev
-from mdos_plugins.hosts import accepted, call, turns
+from mdos_plugins.hosts import accepted, call, scanning, turns
 from mdos_plugins.hosts.agent import GUARDS, UNKNOWN
 from mdos_plugins.hosts.threads import Thread, Turn
 from mdos_plugins.hosts.turns import TURN, Work
@@ -130,8 +132,17 @@ def _new_run(runs: Runs, turn: Turn, work: Work) -> str:
     except UsageError as error:  # The turn must be kept all the same.
         runbook = Playbook("verify", "")
         notes.append(ev.Noted("warning", f"verify.md was left out: {error}"))
-    since = turns.baseline(turn, work)
+    since = _baseline(turn, work)
     return runs.record_held(task, runbook, since, turn.thread, [TURN.set(turn.host), *notes])
+
+
+def _baseline(turn: Turn, work: Work) -> Baseline:
+    """The project as it would be without this work."""
+    timeline = turns.timeline_of(turn)
+    log, store = scanning.read(timeline), snapshots.open_store(timeline.workspace)
+    files = snapshots.applied(log.files(store), snapshots.backwards(reversed(work.changes)))
+    refs = snapshots.applied(log.refs, snapshots.backwards(work.moved))
+    return Baseline(store.save(files), refs, turn.at)
 
 
 def _judge(run: Run, *, worked: bool, may_go_back: bool) -> ev.Judged:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from mdos.api import Change, git, is_in_another_worktree, snapshots, without_switch
+from mdos.api import Change, git, snapshots
 from mdos_plugins.hosts import records
 from mdos_plugins.hosts.threads import open_turns
 from mdos_plugins.hosts.timeline import BUSY_FOLDERS, Timeline, Window
@@ -120,6 +120,8 @@ def _entries(
             others.append(change)
     switched: list[Change] = []
     if log.refs.get("HEAD") != refs.get("HEAD"):
+        from mdos.api import without_switch
+
         rest, switched = without_switch(timeline.project, store, rest, (log.refs, refs))
     if others or switched:
         yield Entry(at, others + switched)
@@ -152,6 +154,8 @@ def _names(window: Window, path: str) -> bool:
 
 
 def _other_worktrees(store: snapshots.Store, files: snapshots.Manifest) -> tuple[str, ...]:
+    from mdos.api import is_in_another_worktree  # It loads the guards, which a prompt can spare.
+
     tops = (path.removesuffix("/.git") for path in files if path.endswith("/.git"))
     return tuple(f"{top}/" for top in tops if is_in_another_worktree(store, files, top))
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from mdos.api import (
     OUTSIDE,
-    Baseline,
     Change,
     History,
     State,
@@ -82,15 +81,6 @@ def work_of(turn: Turn, followed: State | None) -> Work:
     work.uncertain = sorted(uncertain.intersection(change.path for change in work.changes))
     work.moved = list(moved.values())
     return work
-
-
-def baseline(turn: Turn, work: Work) -> Baseline:
-    """The project as it would be without this work."""
-    timeline = timeline_of(turn)
-    log, store = scanning.read(timeline), snapshots.open_store(timeline.workspace)
-    files = snapshots.applied(log.files(store), snapshots.backwards(reversed(work.changes)))
-    refs = snapshots.applied(log.refs, snapshots.backwards(work.moved))
-    return Baseline(store.save(files), refs, turn.at)
 
 
 def by_others(timeline: Timeline, events: Sequence[ev.Event], threads: set[str]) -> list[Change]:

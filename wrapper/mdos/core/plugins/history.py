@@ -7,7 +7,6 @@ from pathlib import Path
 from mdos.core import journal
 from mdos.core.journal import Playbook, State, fold, runs
 from mdos.core.journal import events as ev
-from mdos.guards.secrets import run_scrubber
 from mdos.system.common import Workspace
 from mdos.system.common.scrubber import Scrubber
 
@@ -53,6 +52,8 @@ class History:
 
     def scrubber(self, state: State | None = None) -> Scrubber:
         """Takes out of a text the secrets that the run would know today, or else any run."""
+        from mdos.guards.secrets import run_scrubber  # A host's hooks can't wait for the guards.
+
         if state is None:
             nothing, root = Playbook("", ""), str(self.workspace.root)
             state = fold([ev.Started(ev.FORMAT, "", root, nothing, nothing, "", "")])

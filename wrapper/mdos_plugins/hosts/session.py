@@ -1,8 +1,4 @@
-"""The hooks before a host's work: the start of a session, and each prompt."""
-
-import re
-import time
-from contextlib import suppress
+"""The hook at the start of a session: what the host's model is told."""
 
 from mdos.api import (
     REVIEW_DUE,
@@ -18,20 +14,15 @@ from mdos.api import (
     render,
     skills,
 )
-from mdos_plugins.hosts import accepted, background, closing, connect, context, scanning, turns
-from mdos_plugins.hosts.call import Call, Reply, scrubbed
-from mdos_plugins.hosts.threads import open_turns
+from mdos_plugins.hosts import accepted, closing, connect, context, turns
+from mdos_plugins.hosts.call import Call, Reply
 from mdos_plugins.hosts.timeline import Timeline
 
 MEMORY_CHARACTERS = 3000
-PROMPT_CHARACTERS = 20_000
 MOST_WORKFLOWS = 60
-# How Claude Code prompts itself when work in the background has ended.
-_NOTIFICATION = "<task-notification>"
-_ENDED_USE = re.compile(r"<tool-use-id>([^<]+)</tool-use-id>")
 
 
-def session(call: Call, here: Timeline | None, reply: Reply) -> None:
+def start(call: Call, here: Timeline | None, reply: Reply) -> None:
     """A thread that is resumed remembers what it was told. One that was compacted does not."""
     if here is None:
         return
@@ -72,32 +63,6 @@ def _orientation(call: Call, here: Timeline) -> list[str]:
     if known := memory.briefing(workspace, "", MEMORY_CHARACTERS):
         parts.append(render("hooks/memory", memory=as_data("memory", known)))
     return parts
-
-
-def prompt(call: Call, here: Timeline | None, reply: Reply) -> None:
-    """A host's notice to itself, and a prompt with the id of the last, go on with that turn."""
-    thread, text, prompt_id = call.thread, call.text("prompt"), call.text(call.host.turn_field)
-    if text.startswith(_NOTIFICATION):
-        background.end_tasks(thread, _ENDED_USE.findall(text))
-    elif not (prompt_id and prompt_id == thread.notes.prompt_id):
-        closing.supersede(thread, reply)
-        with thread.noting() as notes:
-            (notes.prompt,) = scrubbed([text], call.folder, PROMPT_CHARACTERS)
-            notes.prompt_id, notes.agents = prompt_id, []
-    if here and not thread.turn_in(here.project):
-        reply.shown += closing.settle(here.workspace, here.project)
-        scanning.forget_before(here, _oldest_need(here))
-        call.begin(here)
-
-
-def _oldest_need(here: Timeline) -> float:
-    """The time from which some turn, or a run whose step is held, still needs the timeline."""
-    times = [time.time(), *(turn.at for turn in open_turns(here.project))]
-    history = History(here.workspace)
-    with suppress(UsageError):
-        if (latest := history.load(history.find(here.project))).is_held:
-            times.append(latest.started.at)
-    return min(times)
 
 
 def _open_step(call: Call, here: Timeline) -> str:
