@@ -11,6 +11,7 @@ import subprocess
 import sys
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -18,10 +19,10 @@ from harness import MDOS, options, progress
 from instant_model import MODEL
 from peer_agents import Mini
 
-from support.model_server import ModelServer, call, review, shell
+from support.model_server import ModelServer, call, done, review, shell, write
 
 HERE = Path(__file__).resolve().parent
-UNCACHED_TARGET, FIRST_TARGET = 1.25, 6000
+UNCACHED_TARGET, FIRST_TARGET, EXAM_TARGET = 1.25, 6000, 0.5
 INSTALL = "pypi itsdangerous 2.2.0; pip_install pytest==8.4.2 freezegun==1.5.5 -e .; start"
 RESET = "git reset -q --hard published; git clean -qfdx -e /.venv"
 
@@ -45,6 +46,7 @@ class Cost:
     sent: int
     uncached: int
     first: int
+    exam: int
 
 
 def load() -> list[Task]:
@@ -74,12 +76,18 @@ def _shared(one: bytes, other: bytes) -> int:
     return next(differing, min(len(one), len(other)))
 
 
-def cost(server: ModelServer) -> Cost:
-    prompts = [prompt(body) for body in server.requests]
+def _uncached(requests: list[dict]) -> int:
+    prompts = [prompt(body) for body in requests]
     pairs = zip([b"", *prompts], prompts, strict=False)
-    uncached = sum(len(now) - _shared(last, now) for last, now in pairs)
-    reviews = len(server.review_requests)
-    return Cost(len(prompts) - reviews, reviews, sum(server.sizes), uncached, server.sizes[0])
+    return sum(len(now) - _shared(last, now) for last, now in pairs)
+
+
+def cost(server: ModelServer) -> Cost:
+    """The exam's uncached bytes are in `exam`, and in no other figure."""
+    work, reviews, exam = server.work_requests, server.review_requests, server.exam_requests
+    sizes = [n for n, body in zip(server.sizes, server.requests, strict=True) if body not in exam]
+    uncached = _uncached([*work, *reviews])
+    return Cost(len(work), len(reviews), sum(sizes), uncached, sizes[0], _uncached(exam))
 
 
 class Desk:
@@ -89,6 +97,7 @@ class Desk:
         self.mini = Mini(cache / "turns", cache / "environments")
         self.root = self.mini.project
         self.env = self.mini.env | Mini.settings
+        del self.env["MDOS_EXAM"]
         self.env["PATH"] = f"{self.root}/.venv/bin:{self.env['PATH']}"
         if not self.sh("git rev-parse published", must=False):
             shutil.rmtree(self.root)
@@ -128,16 +137,16 @@ class Desk:
             self.sh("git add -A; git commit -qm 'Add mdos'")
             model = ["--model", f"openai/{MODEL}", "--base-url", server.url]
             command = [*MDOS, "run", task.text, *model]
-            server.script(*_replies(task), "That is done.", reviews=[review()])
+            server.script(*_replies(task), "That is done.", reviews=[review()], exams=_exam(task))
         self.sh("\n".join(task.of("given")))
         if any(self.sh(truth, must=False) for truth in task.of("truth")):
             sys.exit(f"{task.name}: it is done before the run")
-        done = self.run(command)
+        ran = self.run(command)
         server.close()
-        if done.returncode not in (0, 3) or server.replies:
-            sys.exit(f"{task.name}: {agent}'s run does not count.\n{done.stdout}")
+        if ran.returncode not in (0, 3) or server.replies:
+            sys.exit(f"{task.name}: {agent}'s run does not count.\n{ran.stdout}")
         self.sh("\n".join(task.of("truth")))
-        progress(f"{task.name}, {agent}: exit {done.returncode}, {cost(server)}")
+        progress(f"{task.name}, {agent}: exit {ran.returncode}, {cost(server)}")
         return cost(server)
 
 
@@ -153,6 +162,15 @@ def _replies(task: Task) -> list[list[dict]]:
     return replies[:-1]
 
 
+def _exam(task: Task) -> list[list[dict]]:
+    """The examiner reads the source files that the worker read, and then writes one test."""
+    files = re.findall(r"(?m)^cat (src/\S+)$", "\n".join(task.of("turn")))
+    truth = "\n".join(task.of("truth"))
+    test = f"import os\n\n\ndef test_the_task():\n    assert os.system({truth!r}) == 0\n"
+    looks = [[shell(f"cat {' '.join(files)}")]] if files else []
+    return [*looks, [write("tests/test_exam.py", test), done()]]
+
+
 def report(rows: dict[str, tuple[Cost, Cost]]) -> bool:
     """Print a Markdown table, and say whether every target is met."""
     peer, ours = (
@@ -166,7 +184,9 @@ def report(rows: dict[str, tuple[Cost, Cost]]) -> bool:
         cells += [f"{a.uncached:,}", f"{b.uncached:,}", f"{b.uncached / a.uncached:.2f}"]
         print(f"| {name} | {' | '.join(map(str, cells))} |")
     first = max(b.first for _, b in rows.values())
+    exam = median([b.exam / b.uncached for _, b in rows.values() if b.exam] or [0])
     targets = {
+        f"An exam adds {exam:.2f} at the median, at most {EXAM_TARGET}": exam <= EXAM_TARGET,
         "No more worker calls on any task": all(b.calls <= a.calls for a, b in rows.values()),
         f"Uncached bytes at most {UNCACHED_TARGET} of the peer's": (
             ours.uncached <= UNCACHED_TARGET * peer.uncached
