@@ -64,6 +64,18 @@ def test_a_right_fix_is_proven_and_its_exam_can_be_taken(slugs):
     assert slugs.read("tests/test_exam.py") == FAIR
 
 
+@pytest.mark.parametrize(("code", "found"), [(RIGHT, "exam-passed"), (HALF, "exam-failed")])
+def test_where_one_file_is_run_the_exam_is_added_to_it(slugs, code, found):
+    slugs.write("TOOLS.md", "---\ntest: python -m unittest -v tests/test_slugs.py\n---\n")
+    old = slugs.read("tests/test_slugs.py")
+    more = cases(plain=("A b", "a-b"), three=("a   b", "a-b"))
+    result = slugs.work(code, exams=[[write("tests/test_slugs.py", more), done()]])
+    assert (codes(result), result["exam"]["tests"]) == ([found], 1)
+    assert slugs.read("tests/test_slugs.py") == old
+    slugs.sh(f"git apply LOGS/{result['run']}/exam/tests.patch")
+    assert slugs.read("tests/test_slugs.py") == more
+
+
 def test_only_the_first_failure_goes_back_and_only_once(slugs, model):
     result = slugs.work(HALF, shell("ls LOGS/*/"), done())
     assert (result["status"], codes(result)) == ("unverified", ["exam-failed"])

@@ -53,13 +53,13 @@ UNFENCED = (
 
 @dataclass(frozen=True)
 class ExamFiles:
-    """The exam for one wording of the task. Its `files` are snapshot entries, by their paths.
+    """The exam for one wording of the task. Its `files` are changes to the old project.
 
     They and the examiner's `journal` stay in the store, out of the worker's sight, until `keep`.
     """
 
     task: str
-    files: dict[str, str] = field(default_factory=dict)
+    files: list[Change] = field(default_factory=list)
     journal: str = ""
 
 
@@ -121,21 +121,21 @@ def keep(run: Run) -> None:
     folder, store = run.workspace.logs / run.state.run / "exam", run.project.store
     write_atomic(folder / "examiner.jsonl", store.get(written.journal) or b"")
     if written.files:
-        added = [Change(path, None, entry) for path, entry in written.files.items()]
-        write_atomic(folder / "tests.patch", run.journal.scrub(patch(store, added).text))
+        write_atomic(folder / "tests.patch", run.journal.scrub(patch(store, written.files).text))
         place = from_project(run, f"LOGS/{run.state.run}/exam/tests.patch")
         inner = run.project.root.relative_to(repository_of(run.project.root) or run.project.root)
         flags = [f"--directory={inner}"] if inner.name else []
         command = shlex.join(["git", "apply", *flags, place])
-        files = ", ".join(first(sorted(written.files), 6))
-        _note(run, f"Its tests are not in the project. To add {files}, run `{command}`.")
+        files = ", ".join(first([change.path for change in written.files], 6))
+        _note(run, f"To add the exam's tests to {files}, run `{command}`.")
 
 
 def _exam_files(run: Run) -> ExamFiles:
     """The examiner is paid once, however often the work comes back."""
     words = reviewer.task_words(run.state, with_goals=True)
     written, store = FILES.get(run.state), run.project.store
-    if written and written.task == digest(words) and all(map(store.locate, written.files.values())):
+    is_kept = written and all(store.locate(change.after) for change in written.files)
+    if written and is_kept and written.task == digest(words):
         return written
     runbook = _runbook(run)
     commands = ", ".join(f"`{command}`" for command in run.settings.tests)
@@ -182,16 +182,17 @@ def _examiner(run: Run) -> Model | None:
     return run.model.current
 
 
-def _take_files(run: Run, child: Run) -> dict[str, str]:
-    tests, others = marking.sort_files(child.state.footprint.work.values())
+def _take_files(run: Run, child: Run) -> list[Change]:
+    changes = sorted(child.state.footprint.work.values(), key=lambda change: change.path)
+    tests, others = marking.sort_files(changes, child.project.store.read)
     if others:
         names = ", ".join(first(sorted(others), 6))
         _note(run, f"The examiner may only add tests, so these changes were dropped: {names}")
-    files = {}
+    files = []
     for change in tests:
         if (content := child.project.store.read(change.after)) is not None:
             run.project.store.put(content)
-            files[change.path] = str(change.after)
+            files.append(change)
     return files
 
 
@@ -202,11 +203,12 @@ class ExamRun:
     """
 
     def __init__(self, run: Run, work: Work, written: ExamFiles, command: str) -> None:
-        self.run, self.check, self.name = run, Check(SUITE_CLAIM, command), min(written.files)
+        files = {change.path: change.after for change in written.files}
+        self.run, self.check, self.name = run, Check(SUITE_CLAIM, command), min(files)
         self.new_code = work.tests
         self.old_code = [*work.tests, *work.code, *work.generated]
-        folders = {str(folder) for path in written.files for folder in PurePath(path).parents[:-1]}
-        entries = dict.fromkeys(sorted(folders), "d:755") | written.files
+        folders = {str(folder) for path in files for folder in PurePath(path).parents[:-1]}
+        entries = dict.fromkeys(sorted(folders), "d:755") | files
         # Taking these back puts the exam's files in.
         self.exam = [Change(path, entry, None) for path, entry in entries.items()]
 

@@ -129,7 +129,6 @@ def _ask(
 
 def _extras(run: Run, evidence: Evidence, limit: int) -> reviewer.Extras:
     failures = evidence.exam_outputs
-    exam = [Change(path, None, entry) for path, entry in evidence.exam_files.items()]
     pages = sorted(_pages(run).glob("*"))[:MOST_PAGES]
     return reviewer.Extras(
         [from_project(run, str(page.relative_to(run.workspace.root))) for page in pages],
@@ -137,7 +136,7 @@ def _extras(run: Run, evidence: Evidence, limit: int) -> reviewer.Extras:
             test: clip(text, max(200, limit // 2 // len(failures)))
             for test, text in failures.items()
         },
-        diff(run.project.store, exam, limit // 2, headers=False) if failures else "",
+        diff(run.project.store, evidence.exam_files, limit // 2, headers=False) if failures else "",
         evidence.changed_expectations if evidence.exam_proves else (),
     )
 

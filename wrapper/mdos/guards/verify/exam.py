@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mdos.core.journal import Change, Report, content_of, in_git, is_file, mode_of
 from mdos.guards.verify.comparing import failing
-from mdos.guards.verify.pins import is_code, is_generated, is_test
+from mdos.guards.verify.pins import Read, is_code, is_generated, is_test
 
 _MORE_CODE = re.compile(r"\.(h|hpp|cxx|m|mm|vue|svelte|sql|pl|pm|[rR]|jl|hs|ml|erl|clj|zig|pyx)$")
 
@@ -34,17 +34,25 @@ def _is_program(change: Change) -> bool:
     return bool(mode_of(change.after) & 0o100)
 
 
-def sort_files(changes: Iterable[Change]) -> tuple[list[Change], list[str]]:
-    """The test files that the examiner added, and the paths of whatever else it changed."""
+def sort_files(changes: Iterable[Change], read: Read) -> tuple[list[Change], list[str]]:
+    """The test files that the examiner added or added to, and the paths of its other changes."""
     tests, others = [], []
     for change in changes:
         if change.before == change.after or in_git(change.path) or is_generated(change.path):
             continue
-        if change.before is None and content_of(change.after) and is_test(change.path):
+        if content_of(change.after) and is_test(change.path) and _only_adds(change, read):
             tests.append(change)
         elif is_file(change.before) or is_file(change.after):
             others.append(change.path)
     return tests, others
+
+
+def _only_adds(change: Change, read: Read) -> bool:
+    """Whether every line that the file had is still there, in order."""
+    if change.before is None:
+        return True
+    old, new = read(change.before), iter((read(change.after) or b"").splitlines())
+    return old is not None and all(line in new for line in old.splitlines())
 
 
 def own_failures(with_exam: Report, plain: Report) -> set[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from mdos.core.journal import (
     LEFT_OUT,
     ON_REVIEW,
+    Change,
     CheckResult,
     Exam,
     Opinion,
@@ -70,7 +71,7 @@ class Evidence:
     exam: Exam | None = None
     exam_proves: bool = False
     exam_outputs: dict[str, str] = field(default_factory=dict)  # of the tests that failed
-    exam_files: dict[str, str] = field(default_factory=dict)  # snapshot entries, by path
+    exam_files: list[Change] = field(default_factory=list)
     requires_proof: bool = False
 
     @property
