@@ -61,6 +61,15 @@ def test_work_that_git_ignores_keeps_its_worktree(box):
     assert "The worktree stays" in box.read(result["receipt"])
 
 
+def test_undo_does_not_take_borrowed_dependencies_for_changed(box):
+    box.write(".gitignore", "node_modules/\nLOGS/\nSTATE/\nmemory/\n")
+    box.sh("git init -q; git add -A; git commit -qm start")
+    box.write("node_modules/left/index.js", "")
+    box.run(steps("touch made"), "--worktree")
+    undone = box.json("undo")
+    assert (undone["removed"], undone["unseen"]) == (["made"], [])
+
+
 def test_it_needs_a_commit_to_start_from(box):
     outside = box.run(steps("touch a"), "--worktree")
     box.sh("git init -q")

@@ -202,7 +202,8 @@ def _lacks_commit(state: State, done: ev.Undone | ev.Redone | None) -> bool:
 
 def _not_seen(run: Run) -> list[str]:
     """The dependency folders and `writable` paths that have changed since the run began."""
-    entries = run.project.tracker.manifest.items()
+    # A worktree's own folders are laid out anew each time, and are no part of its branch.
+    entries = () if run.options.place.checkout else run.project.tracker.manifest.items()
     paths = [path for path, entry in entries if entry == LEFT_OUT and not is_cache(path)]
     paths += map(str, run.sandbox.fence.writable)
     began = run.state.started.at
