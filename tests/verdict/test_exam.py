@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.box import steps
-from support.model_server import Failure, call, done, review, shell, write
+from support.model_server import Failure, call, done, plan, review, shell, write
 
 TASK = "Make slug() turn each run of spaces into one dash."
 OLD = "def slug(text):\n    return text.lower().replace(' ', '-')\n"
@@ -238,6 +238,15 @@ def test_a_changed_expectation_needs_the_exam_and_a_true_quote(slugs, quote, tes
     result = slugs.work(RIGHT, changed, exams=exam(tests), reviews=[review(asked=asked)])
     assert result["status"] == status, result["message"]
     assert ("changed-as-asked" if status == "achieved" else "tests-changed") in codes(result)
+
+
+@pytest.mark.parametrize("more", [[], [write("slugs.py", f"# Mended.\n{OLD}")]])
+def test_an_empty_test_under_the_models_own_check_rests_on_nobody(slugs, model, more):
+    slugs.write("tests/test_bug.py", cases(two=("a  b", "a-b")))
+    empty = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self): pass\n"
+    work = [write("tests/test_new.py", empty), *more, done()]
+    model.script(plan("python -m unittest tests/test_new.py"), work, reviews=[review()])
+    assert codes(slugs.json("run", TASK)) == ["tests-alone"]
 
 
 def test_documents_get_no_exam_and_proof_can_be_required(slugs, model):
