@@ -32,6 +32,9 @@ TESTS = """
         assert page_count(20, 10) == 2
 """
 NEW_TEST = "== 2\n\ndef test_last_page():\n    assert page_count(21, 10) == 3\n"
+EXAM = (
+    "from paging import page_count\n\n\ndef test_one_over():\n    assert page_count(11, 10) == 2\n"
+)
 PAGE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>.{unique_id}-matrix {{ font: {char_height}px ui-monospace, Menlo, Consolas, monospace }}
 {styles}</style><defs>{lines}</defs>{chrome}
@@ -45,6 +48,7 @@ THEME = TerminalTheme(PAPER, INK, [PAPER, RED, GREEN, YELLOW, CYAN, CYAN, CYAN, 
 def capture(folder, columns):
     box, model = Box(folder / "shop", scrubbed_environment(folder / "home")), ModelServer()
     box.env |= {"MDOS_MODEL": "openai/scripted", "MDOS_BASE_URL": model.url, "OPENAI_API_KEY": "x"}
+    del box.env["MDOS_EXAM"]
     box.write("paging.py", CODE)
     box.write("test_paging.py", TESTS)
     box.write("TOOLS.md", "---\ntest: pytest -q --tb=no\n---\n")
@@ -60,6 +64,7 @@ def capture(folder, columns):
             call("edit", path="paging.py", old="total // size + 1", new="-(-total // size)"),
             done("page_count() now rounds up, with a new test."),
         ],
+        exams=[[call("write", path="test_exam.py", content=EXAM), done()]],
         reviews=[json.dumps(json.loads(review()) | {"why": "It rounds up."})],
     )
 
