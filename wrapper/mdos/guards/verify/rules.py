@@ -343,9 +343,10 @@ def holds(state: State, evidence: Evidence) -> bool:
     checks = [check for check in state.check_results() if check.scope == "task"]
     persons = [check for check in checks if check.author == "person"]
     turned = any(check.before == "fail" for check in checks)
-    if evidence.only_tests:  # A mission's tests may come first, with a check of the model's.
-        is_green = suites(state) and not any(suite.waived for suite in suites(state))
-        return bool(persons or is_green or (state.playbook.is_part and turned))
+    if evidence.only_tests and state.playbook.is_part:  # Its tests may come first, and fail.
+        return bool(persons or suites(state) or turned)
+    if evidence.only_tests:
+        return bool(persons or (suites(state) and not any(s.waived for s in suites(state))))
     # A check that only a new test turned was offered as proof of the code, and is none.
     is_hollow = any(check.before == "fail" and check.old_code == "pass" for check in checks)
     if is_hollow or not all(check.before == "pass" for check in persons):
